@@ -1,0 +1,31 @@
+"""Continuous arousal and valence, from audio, faces and physiology."""
+
+from framescore.lazy import lazy_attributes
+
+EXPORTS = {
+    "AcousticStatistics": "acoustic.source",
+    "BottleneckFeatures": "bottleneck.source",
+    "ContextRegressor": "regression.model",
+    "EcgFeatures": "features.ecg",
+    "EdaFeatures": "features.eda",
+    "EGeMAPS": "acoustic.egemaps",
+    "FaceAppearance": "features.face_appearance",
+    "FaceGeometry": "features.face_geometry",
+    "FeatureTable": "features.table",
+    "FrontEnd": "frontend.source",
+    "PhoneData": "bottleneck.data",
+    "SpeechEncoder": "acoustic.encoder",
+    "StackedBottleneck": "bottleneck.model",
+    "VoiceActivity": "frontend.source",
+    "front_end": "frontend.features",
+    "pitch": "frontend.features",
+}
+EXTRACTORS = {
+    "frontend": "emotion.export:extract_front_end",
+    "bottleneck": "emotion.bottleneck.export:extract_bottleneck",
+    "acoustic": "emotion.acoustic.export:extract_acoustic",
+}
+DEMO = "emotion.demo.corpus:DEMO"
+
+__all__ = list(EXPORTS)
+__getattr__ = lazy_attributes(__name__, EXPORTS)

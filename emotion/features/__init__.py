@@ -1,0 +1,1 @@
+"""Feature streams from tables, physiology and faces."""

@@ -1,0 +1,1 @@
+"""From files to streams: manifests, tables, sources, the cache and DataModules."""

@@ -1,0 +1,134 @@
+"""Sources' outputs on disk, keyed on content, settings and version, and read by memory map."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from framescore.data.recording import Recording
+from framescore.data.source import Source
+from framescore.errors import InputError
+from framescore.files import PARTIAL_PREFIX, content_hash
+from framescore.progress import track
+from framescore.specs import digest
+from framescore.stream import Bags, Stream
+
+_VERSION = 1  # of what all sources share: this layout, the table readers and resampling
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("FRAMESCORE_CACHE") or Path.home() / ".cache" / "framescore")
+
+
+class Cache:
+    """A folder with one sub-folder for each pair of a source and a recording."""
+
+    def __init__(self, folder: Path | str | None = None) -> None:
+        self.folder = Path(folder) if folder else default_folder()
+        # By identity, since hashing a source with embedded weights is slow.
+        self._digests: dict[int, tuple[Source, str]] = {}
+
+    def load(self, source: Source, recording: Recording) -> Any:
+        """The source's Stream or Bags on the recording's clock, computed if need be."""
+        entry = self._entry(source, recording)
+        if not entry.exists():
+            self._compute(source, {entry: recording})
+        file, stored = source.files(recording)[0], _read(entry)
+        scale = 1 + file.drift
+        return replace(stored, rate=stored.rate / scale, start=file.offset + stored.start * scale)
+
+    def pending(self, source: Source, recordings: Iterable[Recording]) -> list[list[Recording]]:
+        """The recordings still to compute, in groups that share their first file."""
+        groups = defaultdict(list)
+        for recording in filter(source.available, recordings):
+            if not self._entry(source, recording).exists():
+                groups[source.files(recording)[0].path].append(recording)
+        return list(groups.values())
+
+    def fill(self, source: Source, groups: Sequence[Sequence[Recording]]) -> list[str]:
+        """Compute ``pending`` groups. Bad files do not stop the rest: their errors are returned."""
+        faults = []
+        for group in track(groups, type(source).__name__) if groups else ():
+            try:
+                self._compute(source, {self._entry(source, each): each for each in group})
+            except InputError as fault:
+                faults.append(str(fault))
+        return faults
+
+    def _entry(self, source: Source, recording: Recording) -> Path:
+        if id(source) not in self._digests:
+            self._digests[id(source)] = source, digest([source, source.version, _VERSION])
+        files = [
+            # The suffix chooses the reader.
+            {**vars(file), "path": [content_hash(file.path), file.path.suffix.lower()]}
+            for file in source.files(recording)
+        ]
+        return self.folder / digest([self._digests[id(source)][1], files])
+
+    def _compute(self, source: Source, wanted: dict[Path, Recording]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.folder) as scratch:
+            writers = [_Writer(Path(scratch, entry.name)) for entry in wanted]
+            for index, chunk in source.read_shared(list(wanted.values())):
+                writers[index].append(chunk)
+            for writer, (entry, recording) in zip(writers, wanted.items(), strict=True):
+                if not writer.header:
+                    path = source.files(recording)[0].path
+                    raise InputError(f"{path}: too short for {type(source).__name__} to read.")
+                writer.publish(entry)
+
+
+class _Writer:
+    """Appends chunks to raw files, so that a long recording never has to fit in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self.folder = folder
+        self.header: dict[str, Any] = {}
+
+    def append(self, chunk: Stream | Bags) -> None:
+        if not self.header:
+            self.header = {
+                "rate": str(chunk.rate),
+                "start": str(chunk.start),
+                "dtype": chunk.values.dtype.str,
+                "width": chunk.values.shape[1],
+            }
+            if isinstance(chunk, Stream):
+                self.header |= {"names": chunk.names, "outside": chunk.outside}
+        self._write("values", chunk.values, self.header["dtype"])
+        if isinstance(chunk, Bags):
+            self._write("counts", np.diff(chunk.offsets), np.int64)
+            self._write("valid", chunk.valid, bool)
+
+    def _write(self, name: str, array: np.ndarray, dtype: Any) -> None:
+        with (self.folder / name).open("ab") as file:
+            file.write(np.ascontiguousarray(array, dtype).data)
+
+    def publish(self, entry: Path) -> None:
+        (self.folder / "header.json").write_text(json.dumps(self.header))
+        try:
+            self.folder.rename(entry)
+        except OSError:
+            if not entry.exists():  # otherwise another run has just stored the same result
+                raise
+
+
+def _read(entry: Path) -> Stream | Bags:
+    header = json.loads((entry / "header.json").read_text())
+    path, dtype = entry / "values", header["dtype"]
+    # Copy-on-write, so that torch accepts the array and no caller can change the file.
+    flat = np.memmap(path, dtype, "c") if path.stat().st_size else np.empty(0, dtype)
+    values = np.asarray(flat).reshape(-1, header["width"])
+    rate, start = Fraction(header["rate"]), Fraction(header["start"])
+    if "names" in header:
+        return Stream(values, rate, start, tuple(header["names"]), header["outside"])
+    offsets = np.concatenate([[0], np.cumsum(np.fromfile(entry / "counts", np.int64))])
+    return Bags(values, offsets, np.fromfile(entry / "valid", bool), rate, start)

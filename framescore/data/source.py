@@ -1,0 +1,61 @@
+"""From a recording's files to a stream."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from framescore.data.recording import Recording, RoleFile
+from framescore.stream import Bags, Stream
+
+if TYPE_CHECKING:
+    from framescore.models.provenance import Seen
+
+
+class Source(ABC):
+    """Reads one recording and learns nothing from any other, so its output can be cached.
+
+    A subclass is a frozen dataclass of plain settings. It sets, without annotations:
+
+    - ``roles``: the manifest columns that it needs (or a property, if a setting names them);
+    - ``optional_roles``: those that it uses when present;
+    - ``version``: raised whenever its output changes, which retires cached results.
+    """
+
+    roles: tuple[str, ...] = ()
+    optional_roles: tuple[str, ...] = ()
+    version: int = 1
+
+    @abstractmethod
+    def read(self, recording: Recording) -> Iterable[Stream] | Iterable[Bags]:
+        """Yield consecutive chunks, at least one, on the clock of the first of ``files``."""
+
+    def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream | Bags]]:
+        """Yield ``(index, chunk)`` for recordings that share their first file, in any interleaving.
+
+        Override it to decode that file only once.
+        """
+        for index, recording in enumerate(recordings):
+            for chunk in self.read(recording):
+                yield index, chunk
+
+    def parts(self, recording: Recording) -> list[Recording]:
+        """The people or channels to score apart, where a shared file is given with no key."""
+        return [recording]
+
+    def available(self, recording: Recording) -> bool:
+        return bool(self.files(recording)) and all(role in recording.files for role in self.roles)
+
+    def files(self, recording: Recording) -> list[RoleFile]:
+        """The recording's files that the output depends on."""
+        roles = (*self.roles, *self.optional_roles)
+        return [recording.files[role] for role in roles if role in recording.files]
+
+    def settings(self) -> dict[str, Any]:
+        """Constructor arguments that rebuild this source anywhere: plain values and tensors."""
+        own: Any = self
+        return {field.name: getattr(self, field.name) for field in fields(own) if field.init}
+
+    def seen(self) -> "list[Seen]":
+        """Whom a trained extractor inside this source was fitted on."""
+        return []

@@ -1,0 +1,38 @@
+"""Sharing work among DDP ranks. On one process each function does nothing."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+from torch import Tensor
+
+Item = TypeVar("Item")
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def shard(items: Sequence[Item]) -> Sequence[Item]:
+    """This rank's share, which may be empty."""
+    return items[rank() :: world_size()]
+
+
+def sum_over_ranks(tensor: Tensor) -> Tensor:
+    """Sum in place. The tensor must be contiguous and on the training device."""
+    if world_size() > 1:
+        dist.all_reduce(tensor)
+    return tensor
+
+
+def gather(items: Sequence[Item]) -> list[Item]:
+    """Every rank's items, on every rank, in rank order. It also makes the ranks wait."""
+    if world_size() == 1:
+        return list(items)
+    parts: list[Any] = [None] * world_size()
+    dist.all_gather_object(parts, list(items))
+    return [item for part in parts for item in part]

@@ -1,0 +1,1 @@
+"""What every model shares: checkpoints, provenance, evaluation and smoothing."""

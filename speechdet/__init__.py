@@ -1,0 +1,19 @@
+"""Who is speaking, from body-worn acceleration and video."""
+
+from framescore.lazy import lazy_attributes
+
+EXPORTS = {
+    "AccelCNN": "accel.model",
+    "Acceleration": "accel.source",
+    "DiagonalMixture": "fisher.mixture",
+    "FisherVector": "fisher.encoding",
+    "FisherVectorSVM": "fisher.model",
+    "SpeakingLabels": "labels",
+    "Trajectories": "trajectories.source",
+    "dense_trajectories": "trajectories.extract",
+}
+EXTRACTORS = {"trajectories": "speechdet.trajectories.export:extract_trajectories"}
+DEMO = "speechdet.demo.corpus:DEMO"
+
+__all__ = list(EXPORTS)
+__getattr__ = lazy_attributes(__name__, EXPORTS)
