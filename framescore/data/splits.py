@@ -1,0 +1,49 @@
+"""Dividing recordings by group, before any window exists."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from framescore.data.recording import Recording
+from framescore.errors import InputError, listing
+from framescore.specs import digest
+
+
+def _shuffled_groups(recordings: Sequence[Recording]) -> list[str]:
+    """An order that depends on names only: not on rows, ranks or the training seed."""
+    return sorted({recording.group for recording in recordings}, key=digest)
+
+
+def hold_out(
+    recordings: Sequence[Recording], share: float
+) -> tuple[list[Recording], list[Recording]]:
+    """Split off a share of the groups, at least one if any can go, but never a language's last."""
+    speakers = defaultdict(set)
+    for recording in recordings:
+        speakers[recording.language].add(recording.group)
+    groups = _shuffled_groups(recordings)
+    wanted = max(1, round(share * len(groups))) if share else 0
+    held: set[str] = set()
+    for group in groups:
+        if len(held) < wanted and all(some - held - {group} for some in speakers.values()):
+            held.add(group)
+    kept = [recording for recording in recordings if recording.group not in held]
+    return kept, [recording for recording in recordings if recording.group in held]
+
+
+def deal_folds(recordings: Sequence[Recording], count: int) -> dict[str, int]:
+    """Deal groups into at most ``count`` folds, as each group's fold number."""
+    return {group: place % count for place, group in enumerate(_shuffled_groups(recordings))}
+
+
+def folds(recordings: Sequence[Recording], count: int) -> dict[str, list[Recording]]:
+    """Each fold's recordings: by the manifest's ``fold`` column, or else dealt by group."""
+    unassigned = [recording.id for recording in recordings if recording.fold is None]
+    if 0 < len(unassigned) < len(recordings):
+        raise InputError(f"No fold is given for {listing(unassigned)}. Fill the column or drop it.")
+    dealt = deal_folds(recordings, count)
+    members = defaultdict(list)
+    for recording in recordings:
+        members[recording.fold or str(dealt[recording.group])].append(recording)
+    if len(members) < 2:
+        raise InputError("Cross-validation needs at least two folds, so at least two groups.")
+    return dict(sorted(members.items(), key=lambda fold: (len(fold[0]), fold[0])))
