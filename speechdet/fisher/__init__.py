@@ -1,0 +1,1 @@
+"""Fisher vectors of trajectory descriptors, and the classifier that scores them."""

@@ -1,0 +1,120 @@
+"""Linear support vector machines for few examples of many dimensions, from their Gram matrix.
+
+The objective is ``(|w|^2 + b^2) / 2 + C sum max(0, 1 - y (w x + b))^2``, as in LIBLINEAR.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from torch import Tensor
+
+from framescore.progress import track
+
+GAP = 1e-4  # the duality gap, relative to the objective, at which a machine has converged
+MAX_STEPS = 5000
+LINE_SEARCH_STEPS = 6
+
+
+class Selection(NamedTuple):
+    """The machine with the best cross-validated C, trained on every example.
+
+    Attributes:
+        coefficients: ``(examples,)``; w is the examples' sum with these weights, and b is their sum.
+        cost: the chosen C.
+        auc: its AUC on the held-out folds.
+        slope: with ``intercept``, maps a decision value to the log-odds of the positive class.
+    """
+
+    coefficients: Tensor
+    cost: float
+    auc: float
+    slope: float
+    intercept: float
+
+
+def solve(gram: Tensor, signs: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
+    """Train several machines at once by conjugate gradients, one product with `gram` a step.
+
+    Args:
+        gram: ``(examples, examples)``, the examples' inner products.
+        signs: ``(examples,)``, +1 or -1.
+        costs: ``(machines, examples)``, each machine's C, and 0 for an example that it must not see.
+
+    Returns:
+        Each machine's coefficients and its decision values, both ``(machines, examples)``.
+    """
+    signs, costs = signs.double(), costs.double()
+    # A vector of weights is held as coefficients [0] and as its products with the examples [1].
+    solution = costs.new_zeros(2, *costs.shape)
+    position, direction, previous = (torch.zeros_like(solution) for _ in range(3))
+    running = torch.arange(len(costs), device=costs.device)
+    previous_gap = torch.ones_like(costs[:, 0])
+    for _ in track(range(MAX_STEPS), "Solving the SVM", None):
+        slack = (1 - signs * position[1]).relu()
+        gradient = _with_products(position[0] - 2 * costs * signs * slack, gram)
+        gap = _inner(gradient, gradient) / 2
+        objective = _inner(position, position) / 2 + (costs * slack.square()).sum(1)
+        momentum = (gap - _inner(gradient, previous) / 2) / previous_gap  # Polak-Ribière
+        direction = momentum.relu()[:, None] * direction - gradient
+
+        solution[:, running] = position
+        going = gap > GAP * objective
+        if not going.any():
+            break
+        running, costs, previous_gap = running[going], costs[going], gap[going]
+        position, direction, previous = position[:, going], direction[:, going], gradient[:, going]
+        position += _best_step(position, direction, signs, costs)[:, None] * direction
+    return solution[0], solution[1]
+
+
+def select(gram: Tensor, labels: Tensor, folds: Tensor, costs: Sequence[float]) -> Selection:
+    """Choose C by cross-validation, and calibrate on the held-out decision values (Platt, 1999).
+
+    Args:
+        gram: ``(examples, examples)``.
+        labels: ``(examples,)`` booleans.
+        folds: ``(examples,)``, each example's fold, from 0.
+        costs: the values of C to try.
+    """
+    costs = sorted(costs)
+    # The last of these folds is empty, so its machines see every example.
+    seen = folds != torch.arange(int(folds.max()) + 2, device=folds.device)[:, None]
+    grid = gram.new_tensor(costs)[:, None, None] * seen
+    coefficients, decisions = solve(gram, labels * 2 - 1, grid.flatten(0, 1))
+    held_out = (decisions.view_as(grid) * ~seen).sum(1).cpu().numpy()
+    truth = labels.cpu().numpy()
+    aucs = [float(roc_auc_score(truth, values)) for values in held_out]
+    best = aucs.index(max(aucs))
+
+    # Standardising makes the penalty, which keeps separable data finite, the same for every C.
+    spread = float(held_out[best].std()) or 1.0
+    platt = LogisticRegression().fit(held_out[best, :, None] / spread, truth)
+    slope, intercept = float(platt.coef_[0, 0]) / spread, float(platt.intercept_[0])
+    return Selection(
+        coefficients.view_as(grid)[best, -1], costs[best], aucs[best], slope, intercept
+    )
+
+
+def _with_products(coefficients: Tensor, gram: Tensor) -> Tensor:
+    # The bias is a constant feature. It is added in float64, because it is the largest term.
+    products = coefficients.to(gram.dtype) @ gram + coefficients.sum(1, keepdim=True)
+    return torch.stack([coefficients, products])
+
+
+def _inner(first: Tensor, second: Tensor) -> Tensor:
+    return (first[0] * second[1]).sum(1)
+
+
+def _best_step(position: Tensor, direction: Tensor, signs: Tensor, costs: Tensor) -> Tensor:
+    """Minimise the piecewise quadratic objective along each direction, by Newton's method."""
+    slope, curvature = _inner(position, direction), _inner(direction, direction)
+    start, rate = 1 - signs * position[1], signs * direction[1]
+    pull = 2 * costs * rate
+    step = torch.zeros_like(slope)
+    for _ in range(LINE_SEARCH_STEPS):
+        active = pull * (start > step[:, None] * rate)
+        step = ((active * start).sum(1) - slope) / (curvature + (active * rate).sum(1))
+    return step
