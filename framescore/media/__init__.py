@@ -1,0 +1,1 @@
+"""Video files, and the people in them."""

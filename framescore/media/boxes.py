@@ -1,0 +1,212 @@
+"""Read people's boxes, and turn them into a steady crop window for every frame."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from framescore.data.tables import Table, read_table
+from framescore.errors import InputError, listing
+from framescore.media.video import Video
+
+SMOOTHING_SECONDS = 0.4
+SLACK = 0.04
+"""The window stays put until the smoothed box strays by this share of its longer side."""
+MIN_VISIBLE_SHARE = 0.25
+MIN_SIDE_PIXELS = 2
+
+_MOT_COLUMNS = ["frame", "id", "left", "top", "width", "height"]
+_SYNONYMS = {
+    "frame": ("frame", "frame_id"),
+    "time": ("time",),
+    "id": ("id", "track_id", "person", "person_id"),
+    "left": ("left", "bb_left", "x", "x1", "xmin"),
+    "top": ("top", "bb_top", "y", "y1", "ymin"),
+    "width": ("width", "bb_width", "w"),
+    "height": ("height", "bb_height", "h"),
+    "right": ("right", "x2", "xmax"),
+    "bottom": ("bottom", "y2", "ymax"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Every box in one file. Build it with :meth:`read`.
+
+    Attributes:
+        ids: ``(boxes,)`` whose box each is, as text.
+        when: ``(boxes,)`` stored-frame indices from 0 if ``counts_frames``, else seconds.
+        values: ``(boxes, 4)`` left, top, width and height in pixels of the upright frame.
+    """
+
+    path: Path
+    ids: np.ndarray
+    when: np.ndarray
+    counts_frames: bool
+    values: np.ndarray
+
+    @classmethod
+    def read(cls, path: Path) -> "Boxes":
+        """Read MOT text, or a table with a header that names its time, id and box columns."""
+        table = read_table(path)
+        names = _column_names(table)
+        clock = "frame" if "frame" in names else "time"
+        needed = [clock, "left", "top"]
+        needed += ["right", "bottom"] if "right" in names else ["width", "height"]
+        if missing := [name for name in needed if name not in names]:
+            raise InputError(
+                f"{path}: no column for {listing(missing)}. "
+                "Give MOT text, or columns named time (or frame), id, left, top, width, height."
+            )
+        numbers = np.stack([table.numbers(names[name]) for name in needed], axis=1)
+        when, values = numbers[:, 0], numbers[:, 1:]
+        if not len(when) or np.isnan(when).any():
+            raise InputError(f"{path}: no boxes, or one with no {clock}. Give one on every row.")
+        if "right" in names:
+            values[:, 2:] -= values[:, :2]
+        if clock == "frame" and when.min() >= 1:
+            when -= 1
+        ids = np.full(len(when), "1")
+        if "id" in names:
+            text = table.column(names["id"]).astype(str).str.strip()
+            ids = text.str.replace(r"\.0*$", "", regex=True).to_numpy(dtype=str)
+        return cls(path, ids, when, clock == "frame", values)
+
+    @property
+    def people(self) -> list[str]:
+        """The ids in the file, numbers in numeric order."""
+        return sorted(map(str, np.unique(self.ids)), key=lambda key: (len(key), key))
+
+    def windows(self, key: str | None, video: Video, rate: Fraction | None = None) -> np.ndarray:
+        """Where to crop one person in each of ``video.frames(rate)``.
+
+        Args:
+            key: The person's id. May be None if the file holds one person.
+
+        Returns:
+            ``(frames, 4)`` left, top, width and height, smoothed and moved inside the frame.
+            NaN where the person is absent, and for one frame where their box jumps.
+        """
+        rate = rate or video.rate
+        when, values = self._of(key)
+        numbers = video.frame_numbers(rate)
+        self._check_against(video)
+        wanted = numbers if self.counts_frames else video.timestamps[numbers]
+        boxes = _interpolate(when, values, wanted, 1 if self.counts_frames else 1 / video.rate)
+        boxes[(numbers < 0) | ~_is_visible(boxes, video)] = np.nan
+        step = np.abs(np.diff(boxes, axis=0)).max(axis=1)
+        boxes[1:][step > 0.5 * boxes[:-1, 2:].max(axis=1)] = np.nan
+        edges = np.flatnonzero(np.diff(~np.isnan(boxes[:, 0]), prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            boxes[start:stop] = steady(boxes[start:stop], SMOOTHING_SECONDS * float(rate))
+        frame_size = np.array([video.width, video.height])
+        boxes[:, 2:] = np.clip(boxes[:, 2:], MIN_SIDE_PIXELS, frame_size)
+        boxes[:, :2] = np.clip(boxes[:, :2], 0, frame_size - boxes[:, 2:])
+        return boxes
+
+    def _of(self, key: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """One person's times and boxes, in order. A box with no size means no box."""
+        people = self.people
+        if key is None and len(people) == 1:
+            key = people[0]
+        if key not in people:
+            problem = "several people" if key is None else f"no id {key}"
+            raise InputError(
+                f"{self.path}: {problem} (the ids are {listing(people)}). "
+                "Name one of them in the manifest's `boxes_key` column."
+            )
+        rows = np.flatnonzero(self.ids == key)
+        rows = rows[np.argsort(self.when[rows], kind="stable")]
+        when, values = self.when[rows], self.values[rows]
+        values[np.isnan(values).any(axis=1) | (values[:, 2:] <= 0).any(axis=1)] = np.nan
+        if (np.diff(when) == 0).any():
+            raise InputError(
+                f"{self.path}: id {key} has several boxes at one moment, expected one. "
+                "Run a tracker over the detections, so that each person has an id."
+            )
+        return when, values
+
+    def _check_against(self, video: Video) -> None:
+        if not _is_visible(self.values, video).any():
+            raise InputError(
+                f"{self.path}: no box lies in the {video.width}x{video.height} frame of "
+                f"{video.path}. Give boxes in that video's pixels."
+            )
+        last = len(video.timestamps) - 1 if self.counts_frames else video.timestamps[-1]
+        if self.when.min() > last:
+            unit = "frame" if self.counts_frames else "second"
+            raise InputError(
+                f"{self.path}: starts at {unit} {self.when.min():g}, but {video.path} ends at "
+                f"{unit} {last:g}. Count from the start of the video."
+            )
+
+
+def steady(boxes: np.ndarray, sigma_frames: float) -> np.ndarray:
+    """Remove jitter from an unbroken run of ``(frames, 4)`` boxes.
+
+    Smoothing alone leaves a slow wander that the tracker would report as motion, so the window
+    also has slack: it is perfectly still for a person who stays in place.
+    """
+    # Centres, so that a change of size does not move the picture sideways.
+    centred = np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
+    smooth = _smooth(centred, sigma_frames)
+    slack = SLACK * smooth[:, 2:].max(axis=1, keepdims=True)
+    window = np.median(centred[: int(8 * sigma_frames) + 1], axis=0)
+    for frame, (low, high) in enumerate(zip(smooth - slack, smooth + slack, strict=True)):
+        window = centred[frame] = np.minimum(np.maximum(window, low), high)
+    return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, 2:]])
+
+
+def _smooth(values: np.ndarray, sigma: float) -> np.ndarray:
+    """Fit a Gaussian-weighted line around each row: unlike a mean, it does not lag at the ends."""
+    if len(values) < 3:
+        return np.broadcast_to(values.mean(axis=0), values.shape)
+
+    def mean(terms: np.ndarray) -> np.ndarray:
+        total = gaussian_filter1d(terms, sigma, axis=0, mode="constant")
+        return total / gaussian_filter1d(np.ones_like(terms), sigma, axis=0, mode="constant")
+
+    time = np.arange(len(values), dtype=np.float64)[:, None]
+    mean_time, mean_value = mean(time), mean(values)
+    slope = (mean(time * values) - mean_time * mean_value) / (mean(time**2) - mean_time**2 + 1e-3)
+    return mean_value + slope * (time - mean_time)
+
+
+def _interpolate(
+    when: np.ndarray, values: np.ndarray, wanted: np.ndarray, frame_period: float | Fraction
+) -> np.ndarray:
+    """Boxes at the wanted moments; NaN between two that are further apart than is usual."""
+    period = float(frame_period)
+    usual = max(period, np.median(np.diff(when))) if len(when) > 1 else period
+    after = np.minimum(np.searchsorted(when, wanted), len(when) - 1)
+    before = np.maximum(after - 1, 0)
+    nearest = np.where(wanted - when[before] < when[after] - wanted, before, after)
+    boxes = np.stack([np.interp(wanted, when, column) for column in values.T], axis=1)
+    between = (when[before] <= wanted) & (wanted <= when[after])
+    boxes[~between | (when[after] - when[before] > 1.5 * usual)] = np.nan
+    on_a_box = np.isnan(boxes[:, 0]) & (np.abs(when[nearest] - wanted) < period / 2)
+    boxes[on_a_box] = values[nearest[on_a_box]]
+    return boxes
+
+
+def _is_visible(boxes: np.ndarray, video: Video) -> np.ndarray:
+    corner, size = boxes[:, :2], boxes[:, 2:]
+    with np.errstate(invalid="ignore", over="ignore"):
+        inside = np.minimum(corner + size, [video.width, video.height]) - np.maximum(corner, 0)
+        is_large_share = inside.prod(axis=1) >= MIN_VISIBLE_SHARE * size.prod(axis=1)
+    return (inside >= MIN_SIDE_PIXELS).all(axis=1) & is_large_share
+
+
+def _column_names(table: Table) -> dict[str, str]:
+    """The table's name for each column that we know."""
+    if not table.has_header:
+        return dict(zip(_MOT_COLUMNS, table.order, strict=False))
+    present = {name.lstrip("# "): name for name in table.order}
+    return {
+        meaning: present[name]
+        for meaning, names in _SYNONYMS.items()
+        for name in reversed(names)
+        if name in present
+    }

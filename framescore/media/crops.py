@@ -1,0 +1,33 @@
+"""Cut one person out of a frame."""
+
+import cv2
+import numpy as np
+import torch
+from torchvision.ops import roi_align
+
+
+def crop(frame: np.ndarray, box: np.ndarray, size: int) -> np.ndarray:
+    """Resize the inside of a box to a square.
+
+    The box is not rounded to whole pixels, which would make a slowly moving crop shake.
+
+    Args:
+        frame: uint8 ``(height, width)``.
+        box: ``(left, top, width, height)`` in pixels, inside the frame.
+        size: The side of the result, in pixels.
+
+    Returns:
+        uint8 ``(size, size)``.
+    """
+    left, top, width, height = (float(value) for value in box)
+    # Blur what will shrink, or fine texture aliases into flicker.
+    sigma_x, sigma_y = (max((side / size - 1) / 2, 0.01) for side in (width, height))
+    margin = 2 + int(3 * max(sigma_x, sigma_y))
+    x, y = max(int(left) - margin, 0), max(int(top) - margin, 0)
+    region = frame[y : int(top + height) + margin, x : int(left + width) + margin]
+    blurred = cv2.GaussianBlur(region.astype(np.float32), (0, 0), sigmaX=sigma_x, sigmaY=sigma_y)
+    roi = torch.tensor([[0, left - x, top - y, left - x + width, top - y + height]])
+    square = roi_align(
+        torch.from_numpy(blurred)[None, None], roi, size, sampling_ratio=1, aligned=True
+    )
+    return cv2.convertScaleAbs(square[0, 0].numpy())
