@@ -1,0 +1,1 @@
+"""Dense trajectories (Wang et al., CVPR 2011)."""

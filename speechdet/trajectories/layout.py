@@ -1,0 +1,26 @@
+"""What each value in a track's row means.
+
+Wang's row, 436 values at his 15 steps: the ``HEADER``, an (x, y) pair for each step over the
+path length, then the ``HISTOGRAMS``. A row in ``Bags`` is the ``POSITION`` and the ``DESCRIPTOR``:
+everything after the header, 426 values.
+"""
+
+END_FRAME, MEAN_X, MEAN_Y, SPREAD_X, SPREAD_Y, PATH_LENGTH, SCALE = range(7)
+FRACTION_X, FRACTION_Y, FRACTION_TIME = range(7, 10)
+HEADER = 10
+
+TIME_SPANS = 3
+CELLS = 4
+HISTOGRAM_BINS = {"hog": 8, "hof": 9, "mbh_x": 8, "mbh_y": 8}
+"""In the order of a row. Within each, the order is time span, x cell, y cell, bin."""
+HISTOGRAMS = TIME_SPANS * CELLS * sum(HISTOGRAM_BINS.values())
+
+POSITION = slice(0, 2)
+"""In ``Bags``: the track's mean x and y, as fractions of the crop."""
+DESCRIPTOR = slice(2, None)
+"""In ``Bags``: shape, HOG, HOF, MBHx and MBHy."""
+
+
+def descriptor_size(track_length: int = 15) -> int:
+    """The number of shape and histogram values of a track with this many steps."""
+    return 2 * track_length + HISTOGRAMS
