@@ -1,0 +1,72 @@
+"""One person's sound from the manifest's ``audio`` role."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from emotion.audio.decode import decode, probe
+from emotion.audio.resample import resample_chunks
+from framescore.data.recording import Recording, RoleFile
+from framescore.data.source import Source
+from framescore.errors import InputError
+
+CHANNEL_ALIASES = {"left": 0, "right": 1, "a": 0, "b": 1}
+# Two microphones on one talker pass; a call with 10 dB between talker and echo correlates at 0.6.
+SAME_SOUND_CORRELATION = 0.9
+
+
+class AudioSource(Source):
+    """The base of every source that reads sound. Subclasses get samples from `read_audio`."""
+
+    roles: tuple[str, ...] = ("audio",)
+
+    def parts(self, recording: Recording) -> list[Recording]:
+        """Each channel of a multi-channel file with no key, as a recording of its own."""
+        file = recording.files["audio"]
+        channels = probe(file.path).channels
+        if file.key is not None or channels == 1:
+            return [recording]
+        return [recording.part("audio", str(channel)) for channel in range(channels)]
+
+
+def read_audio(file: RoleFile, rate: int) -> Iterator[np.ndarray]:
+    """Yield one channel as consecutive float32 ``(samples,)`` chunks at ``rate`` Hz, from time 0.
+
+    The file's key picks the channel. With no key the channels are averaged, and once they have
+    all been read an `InputError` is raised unless they were the same sound.
+    """
+    info = probe(file.path)
+    if file.key is None and info.channels > 1:
+        chunks = _mixed(file, info.channels)
+    else:
+        channel = _channel_index(file, info.channels)
+        chunks = (np.ascontiguousarray(chunk[:, channel]) for chunk in decode(file.path))
+    return resample_chunks(chunks, info.rate, rate)
+
+
+def _channel_index(file: RoleFile, channels: int) -> int:
+    indices = {str(index): index for index in range(channels)} | CHANNEL_ALIASES
+    index = indices.get((file.key or "0").lower(), channels)
+    if index >= channels:
+        raise InputError(
+            f"{file.path}: no channel {file.key!r}; its {channels} channel(s) are numbered from 0. "
+            f"Correct `{file.role}_key`."
+        )
+    return index
+
+
+def _mixed(file: RoleFile, channels: int) -> Iterator[np.ndarray]:
+    scatter = np.zeros((channels, channels))
+    for chunk in decode(file.path):
+        by_channel = np.ascontiguousarray(chunk.T, np.float64)
+        centred = by_channel - by_channel.mean(axis=1, keepdims=True)
+        scatter += centred @ centred.T
+        yield by_channel.mean(axis=0).astype(np.float32)
+    spread = np.sqrt(scatter.diagonal())
+    # A dead channel beside a live one may be a listener who never spoke.
+    one_is_dead = spread.any() and not spread.all()
+    if one_is_dead or (scatter < SAME_SOUND_CORRELATION * np.outer(spread, spread)).any():
+        raise InputError(
+            f"{file.path}: its {channels} channels hold different sounds, expected one person. "
+            f"Pick one with an `{file.role}_key` column (0 is the first), or mix them to mono."
+        )

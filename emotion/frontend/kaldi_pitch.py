@@ -1,0 +1,131 @@
+"""Kaldi's pitch tracker (Ghahremani et al., 2014), which gives every frame a pitch."""
+
+import numba
+import numpy as np
+from scipy.ndimage import correlate1d
+from scipy.special import expit
+
+from emotion.frontend.correlation import correlation_terms, decimate, normalise
+from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, Block, Waveform
+
+FACTOR = 2
+TRACKING_RATE_HZ = RATE_HZ // FACTOR
+WINDOW = 100
+FIRST_LAG, LAGS = 8, 80  # lags past 82 get no weight; they round the count up to whole vectors
+LAG_STEP = 1.005
+STATES = 417
+LAG_SECONDS = LAG_STEP ** np.arange(STATES) / 400
+BALLAST = 7000 * WINDOW**2  # for a signal of unit variance
+JUMP_COST = 0.1 * np.log(LAG_STEP) ** 2  # times the squared number of states jumped
+MEAN_REACH_FRAMES = 75
+# Keeps digital silence at an NCCF of 0: the energy product of windows 120 dB below the mean level.
+SILENCE_BALLAST = (WINDOW * 1e-12) ** 2
+
+
+def _windowed_sinc(seconds: np.ndarray, cutoff_hz: int, zero_crossings: int) -> np.ndarray:
+    crossings = 2 * cutoff_hz * seconds
+    hann = np.cos(np.pi / 2 * np.clip(crossings / zero_crossings, -1, 1)) ** 2
+    return (np.sinc(crossings) * hann * (abs(crossings) < zero_crossings)).astype(np.float32)
+
+
+_LOW_PASS = _windowed_sinc(np.arange(-3, 4) / RATE_HZ, 1000, 1)
+_MEASURED_LAG_SECONDS = (FIRST_LAG + np.arange(LAGS)) / TRACKING_RATE_HZ
+# (STATES, LAGS): from whole lags to the states' lags.
+_INTERPOLATION = _windowed_sinc(LAG_SECONDS[:, None] - _MEASURED_LAG_SECONDS, 2000, 5)
+_INTERPOLATION[:, 83 - FIRST_LAG :] = 0
+# A state costs 1 - NCCF (1 - 10 lag); the 1 is the same for all, so it is left out.
+_NCCF_TO_COST = np.ascontiguousarray(_INTERPOLATION.T * (10 * LAG_SECONDS - 1), np.float32)
+
+
+def low_band_level(waveform: Waveform) -> float:
+    """The standard deviation of the whole recording as the tracker hears it, below 1 kHz."""
+    count, total, squares, peak = 0, 0.0, 0.0, 0.0
+    for block in waveform.blocks(margin_frames=0):
+        low = decimate(block.samples, _LOW_PASS, FACTOR)
+        low = low[PADDING // FACTOR :][: block.frames * HOP // FACTOR].astype(np.float64)
+        count, total, squares = count + len(low), total + low.sum(), squares + low @ low
+        peak = max(peak, float(block.samples.max()), -float(block.samples.min()))
+    # The floor keeps rounding error in a constant signal from being scaled up into sound.
+    return float(np.sqrt(max(squares / count - (total / count) ** 2, 1e-8 * peak**2, 1e-30)))
+
+
+def track_kaldi_pitch(block: Block, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Follow the pitch through a block, margins included.
+
+    Args:
+        block: the samples.
+        level: the recording's `low_band_level`.
+
+    Returns:
+        F0 in Hz (50 to 400, interpolated through unvoiced frames) and the NCCF at that pitch,
+        both ``(block.frames,)``.
+    """
+    low = decimate(block.samples, _LOW_PASS / np.float32(level), FACTOR)[PADDING // FACTOR :]
+    products, energies = correlation_terms(
+        low, HOP // FACTOR, block.frames, WINDOW, FIRST_LAG, LAGS
+    )
+    states = cheapest_path(normalise(products, energies, BALLAST) @ _NCCF_TO_COST)
+    voicing = normalise(products, energies, SILENCE_BALLAST)
+    nccf = np.einsum("fl,fl->f", voicing, _INTERPOLATION[states])
+    return (1 / LAG_SECONDS[states]).astype(np.float32), np.clip(nccf, -1, 1)
+
+
+def voicing_probability(nccf: np.ndarray) -> np.ndarray:
+    """The paper's fit of how often a frame with this NCCF is voiced."""
+    a = np.abs(nccf)
+    rise = 5.4 * np.exp(7.5 * (a - 1)) + 4.2 * np.exp(20 * (a - 1))
+    return expit(-5.2 + 4.8 * a - 2 * np.exp(-10 * a) + rise)
+
+
+def kaldi_pitch_features(f0_hz: np.ndarray, nccf: np.ndarray) -> np.ndarray:
+    """Voicing, log pitch relative to the 1.5 s around it, and its slope: ``(frames, 3)``."""
+    nccf = nccf.astype(np.float64)
+    log_f0 = np.log(f0_hz, dtype=np.float64)
+    weights = voicing_probability(nccf)
+    around = np.ones(2 * MEAN_REACH_FRAMES + 1)
+    weighted, total = correlate1d([weights * log_f0, weights], around, mode="constant")
+    slope = correlate1d(log_f0, np.arange(-2, 3) / 10, mode="nearest")
+    voicing = (1.0001 - nccf) ** 0.15 - 1
+    return np.stack([2 * voicing, 2 * (log_f0 - weighted / total), 10 * slope], axis=1)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def cheapest_path(costs: np.ndarray) -> np.ndarray:
+    """Viterbi over ``(frames, states)`` costs, where a jump of d states costs ``JUMP_COST d^2``.
+
+    The best predecessor of every state lies on the lower envelope of one parabola a state, which
+    takes linear time to build (Felzenszwalb and Huttenlocher, 2012).
+    """
+    frames, states = costs.shape
+    came_from = np.empty((frames, states), np.uint16)
+    total = np.zeros(states)  # in units of JUMP_COST
+    height = np.empty(states)
+    owners, borders = np.empty(states, np.intp), np.empty(states + 1)
+    for frame in range(frames):
+        for state in range(states):
+            height[state] = total[state] + state * state
+        top = 0
+        owners[0], borders[0] = 0, -np.inf
+        for state in range(1, states):
+            while True:
+                border = (height[state] - height[owners[top]]) / (2 * (state - owners[top]))
+                if border > borders[top]:
+                    break
+                top -= 1
+            top += 1
+            owners[top], borders[top] = state, border
+        borders[top + 1] = np.inf
+        top = 0
+        for state in range(states):
+            while borders[top + 1] < state:
+                top += 1
+            owner = owners[top]
+            came_from[frame, state] = owner
+            total[state] = (
+                height[owner] + state * (state - 2 * owner) + costs[frame, state] / JUMP_COST
+            )
+    path = np.empty(frames, np.intp)
+    path[-1] = total.argmin()
+    for frame in range(frames - 1, 0, -1):
+        path[frame - 1] = came_from[frame, path[frame]]
+    return path

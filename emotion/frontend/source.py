@@ -1,0 +1,93 @@
+"""The front end and voice activity of a recording's audio, as sources."""
+
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from emotion.audio.source import AudioSource, read_audio
+from emotion.frontend.features import NAMES, front_end_chunks
+from emotion.frontend.voice_activity import speech_frames
+from emotion.frontend.waveform import (
+    BLOCK_FRAMES,
+    FIRST_CENTRE_SECONDS,
+    FRAME_RATE,
+    RATE_HZ,
+    SPOOL_MEMORY_BYTES,
+    Waveform,
+)
+from framescore.data.recording import Recording
+from framescore.progress import track
+from framescore.stream import Stream
+
+
+@dataclass(frozen=True)
+class FrontEnd(AudioSource):
+    """24 filter-bank energies and 13 pitch features, 100 times a second.
+
+    Args:
+        subtract_mean: Subtract the recording's mean over its speech frames, as the bottleneck
+            network expects.
+    """
+
+    subtract_mean: bool = False
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        with read_waveform(recording) as waveform:
+            chunks = front_end_chunks(waveform)
+            if waveform.frames > BLOCK_FRAMES:
+                blocks = math.ceil(waveform.frames / BLOCK_FRAMES)
+                chunks = track(chunks, f"Front end of {recording.id}", blocks)
+            if self.subtract_mean:
+                chunks = subtract_side_mean(chunks, speech_frames(waveform))
+            yield from on_frame_clock(chunks, NAMES)
+
+
+@dataclass(frozen=True)
+class VoiceActivity(AudioSource):
+    """1 on speech and 0 elsewhere, on the front end's frames."""
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        with read_waveform(recording) as waveform:
+            speech = speech_frames(waveform)
+        return on_frame_clock([speech[:, None].astype(np.float32)], ("speech",))
+
+
+def read_waveform(recording: Recording) -> Waveform:
+    """Decode a recording's audio to 8 kHz. Use the result as a context manager."""
+    file = recording.files["audio"]
+    return Waveform(read_audio(file, RATE_HZ), file.path)
+
+
+def on_frame_clock(chunks: Iterable[np.ndarray], names: tuple[str, ...]) -> Iterator[Stream]:
+    """Give consecutive ``(frames, channels)`` chunks the times of the front end's frames."""
+    start = FIRST_CENTRE_SECONDS
+    for chunk in chunks:
+        yield Stream(chunk, FRAME_RATE, start, names)
+        start += len(chunk) / FRAME_RATE
+
+
+def subtract_side_mean(chunks: Iterable[np.ndarray], speech: np.ndarray) -> Iterator[np.ndarray]:
+    """Subtract the mean over speech frames, or over all frames where nobody speaks.
+
+    Args:
+        chunks: Consecutive float32 ``(frames, channels)``. They wait in a temporary file until the
+            mean is known.
+        speech: A bool for each frame of the whole recording.
+    """
+    counted = speech if speech.any() else ~speech
+    shapes, first, total = [], 0, np.zeros(1)
+    with tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES) as spool:
+        for chunk in chunks:
+            total = total + chunk[counted[first : first + len(chunk)]].sum(axis=0, dtype=np.float64)
+            first += len(chunk)
+            shapes.append(chunk.shape)
+            spool.write(chunk.tobytes())
+        mean = (total / counted.sum()).astype(np.float32)
+        spool.seek(0)
+        for shape in shapes:
+            chunk = np.empty(shape, np.float32)
+            spool.readinto(chunk.data)
+            yield chunk - mean

@@ -1,0 +1,159 @@
+"""The features that come from short-time spectra: the mel filter bank and F0 variation (FFV)."""
+
+from collections.abc import Iterator
+
+import numba
+import numpy as np
+import scipy.fft
+
+from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, WINDOW, Block
+
+FFT_SIZE = 256
+BINS = FFT_SIZE // 2 + 1
+BANDS = 24
+BAND_RANGE_HZ = (64, 3800)
+INT16_SCALE = 32768
+FFV_FILTERS = 7
+FFV_PRE_EMPHASIS = 0.97
+# Frames transformed together: few enough for their spectra to stay in the processor's cache.
+TILE_FRAMES = 128
+
+
+def _mel(hertz: np.ndarray) -> np.ndarray:
+    return 1127 * np.log1p(hertz / 700)
+
+
+def _mel_triangles() -> np.ndarray:
+    """``(BANDS, BINS)``."""
+    lowest, highest = _mel(np.array(BAND_RANGE_HZ))
+    spacing = (highest - lowest) / (BANDS + 1)
+    centres = lowest + spacing * np.arange(1, BANDS + 1)
+    distances = np.abs(_mel(np.arange(BINS) * RATE_HZ / FFT_SIZE) - centres[:, None])
+    return np.maximum(1 - distances / spacing, 0).astype(np.float32)
+
+
+def _earlier_ffv_window() -> np.ndarray:
+    """From 16 ms before the frame's centre to 4 ms after, peaking 7 ms before it."""
+    outward, inward = 72, 88
+    offsets = np.arange(-outward, inward) + 0.5
+    hamming = 0.54 + 0.46 * np.cos(np.pi * offsets / outward)
+    hann = 0.5 + 0.5 * np.cos(np.pi * offsets / inward)
+    return np.where(offsets < 0, hamming, hann).astype(np.float32)
+
+
+def _ffv_filters() -> tuple[np.ndarray, np.ndarray]:
+    """The dilation steps r that some filter uses, and the filters, ``(FFV_FILTERS, steps)``."""
+    spans = [(117, 139), (245, 251), (249, 255), (254, 258), (257, 263), (261, 267), (373, 395)]
+    filters = np.zeros((FFV_FILTERS, 512), np.float32)
+    for row, (first, last) in enumerate(spans):
+        filters[row, first : last + 1] = 1
+        if 0 < row < FFV_FILTERS - 1:
+            filters[row, [first, last]] = 0.5
+    used = np.flatnonzero(filters.any(axis=0))
+    return used - 256, filters[:, used] / filters.sum(axis=1, keepdims=True)
+
+
+_HAMMING = (INT16_SCALE * np.hamming(WINDOW)).astype(np.float32)
+_MEL_TRIANGLES = _mel_triangles()
+_EARLIER_WINDOW = _earlier_ffv_window()
+_LATER_WINDOW = _EARLIER_WINDOW[::-1].copy()
+_STEPS, _FFV_FILTERS = _ffv_filters()
+# (steps, BINS): where each bin is read from in the dilated spectrum.
+_DILATED_BINS = 2 ** (-7 * np.abs(_STEPS[:, None]) / 512) * np.arange(BINS)
+_BIN_BELOW = np.minimum(_DILATED_BINS.astype(np.uintp), BINS - 2)
+_SHARE_ABOVE = (_DILATED_BINS - _BIN_BELOW).astype(np.float32)
+
+
+def filter_bank(block: Block) -> np.ndarray:
+    """Log mel energies of a block's kept frames at int16 scale, ``(frames, BANDS)``."""
+    powers = _power_spectra(block.samples[PADDING:], block.kept, _HAMMING)
+    energies = np.concatenate([_MEL_TRIANGLES @ power for power in powers], axis=1)
+    return np.log(np.maximum(energies, 1)).T
+
+
+def frequency_variation(block: Block, level: float) -> np.ndarray:
+    """Fundamental frequency variation (Laskowski et al., 2008) of a block's kept frames.
+
+    Args:
+        block: the samples.
+        level: the recording's level, which only keeps float32 in range.
+
+    Returns:
+        ``(frames, FFV_FILTERS)``: how well the spectra of a frame's two halves match once one is
+        dilated, from a very fast change of pitch one way to a very fast change the other way.
+    """
+    emphasised = block.samples[1:] - np.float32(FFV_PRE_EMPHASIS) * block.samples[:-1]
+    emphasised /= np.float32(level)
+    start = PADDING + (WINDOW - FFT_SIZE) // 2 - 1
+    later_start = start + FFT_SIZE - len(_LATER_WINDOW)
+    halves = zip(
+        _power_spectra(emphasised[start:], block.kept, _EARLIER_WINDOW),
+        _power_spectra(emphasised[later_start:], block.kept, _LATER_WINDOW),
+        strict=True,
+    )
+    tiles = [
+        _FFV_FILTERS
+        @ _similarities(np.sqrt(earlier), np.sqrt(later), _STEPS, _BIN_BELOW, _SHARE_ABOVE)
+        for earlier, later in halves
+    ]
+    return np.concatenate(tiles, axis=1).T
+
+
+def _power_spectra(samples: np.ndarray, frames: slice, window: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield ``(BINS, frames)`` a tile at a time; frame ``i`` starts at ``samples[i * HOP]``."""
+    for first in range(frames.start, frames.stop, TILE_FRAMES):
+        windowed = _windowed(samples[first * HOP :], min(TILE_FRAMES, frames.stop - first), window)
+        yield _power_by_bin(scipy.fft.rfft(windowed))
+
+
+@numba.njit(cache=True, nogil=True)
+def _windowed(samples: np.ndarray, frames: int, window: np.ndarray) -> np.ndarray:
+    out = np.zeros((frames, FFT_SIZE), np.float32)
+    for frame in range(frames):
+        source = samples[frame * HOP :]
+        for index in range(len(window)):
+            out[frame, index] = source[index] * window[index]
+    return out
+
+
+@numba.njit(cache=True, nogil=True)
+def _power_by_bin(spectra: np.ndarray) -> np.ndarray:
+    power = np.empty((BINS, len(spectra)), np.float32)
+    for index in range(BINS):
+        for frame in range(len(spectra)):
+            value = spectra[frame, index]
+            power[index, frame] = value.real * value.real + value.imag * value.imag
+    return power
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _similarities(
+    earlier: np.ndarray,
+    later: np.ndarray,
+    steps: np.ndarray,
+    bin_below: np.ndarray,
+    share_above: np.ndarray,
+) -> np.ndarray:
+    """Cosine similarity of one ``(BINS, frames)`` spectrum with the other dilated, for each step."""
+    frames = earlier.shape[1]
+    out = np.zeros((len(steps), frames), np.float32)
+    plain_energy = np.empty(frames, np.float32)
+    dilated_energy = np.empty(frames, np.float32)
+    for row in range(len(steps)):
+        plain, dilated = (earlier, later) if steps[row] < 0 else (later, earlier)
+        plain_energy[:] = 0
+        dilated_energy[:] = 0
+        for index in range(BINS):
+            below, share = bin_below[row, index], share_above[row, index]
+            above = below + np.uintp(1)
+            for frame in range(frames):
+                low = dilated[below, frame]
+                value = low + share * (dilated[above, frame] - low)
+                out[row, frame] += value * plain[index, frame]
+                dilated_energy[frame] += value * value
+                plain_energy[frame] += plain[index, frame] * plain[index, frame]
+        for frame in range(frames):
+            out[row, frame] /= np.sqrt(
+                plain_energy[frame] * dilated_energy[frame] + np.float32(1e-30)
+            )
+    return out
