@@ -1,12 +1,14 @@
 """Read people's boxes, and turn them into a steady crop window for every frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from framescore.data.recording import RoleFile
 from framescore.data.tables import Table, read_table
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
@@ -74,10 +76,22 @@ class Boxes:
             ids = text.str.replace(r"\.0*$", "", regex=True).to_numpy(dtype=str)
         return cls(path, ids, when, clock == "frame", values)
 
-    @property
+    @cached_property
     def people(self) -> list[str]:
         """The ids in the file, numbers in numeric order."""
         return sorted(map(str, np.unique(self.ids)), key=lambda key: (len(key), key))
+
+    def on_video_clock(self, file: RoleFile, video: RoleFile) -> "Boxes":
+        """Boxes share their video's clock, unless the manifest gives them one of their own."""
+        if (file.offset, file.drift) in ((0, 0), (video.offset, video.drift)):
+            return self
+        if self.counts_frames:
+            raise InputError(
+                f"{self.path}: counts the video's frames, so it has no clock of its own. "
+                "Remove `boxes_offset` and `boxes_drift`, or give the boxes a `time` column."
+            )
+        shifted = float(file.offset - video.offset) + float(1 + file.drift) * self.when
+        return replace(self, when=shifted / float(1 + video.drift))
 
     def windows(self, key: str | None, video: Video, rate: Fraction | None = None) -> np.ndarray:
         """Where to crop one person in each of ``video.frames(rate)``.
@@ -92,7 +106,7 @@ class Boxes:
         rate = rate or video.rate
         when, values = self._of(key)
         numbers = video.frame_numbers(rate)
-        self._check_against(video)
+        self._check_against(video, values)
         wanted = numbers if self.counts_frames else video.timestamps[numbers]
         boxes = _interpolate(when, values, wanted, 1 if self.counts_frames else 1 / video.rate)
         boxes[(numbers < 0) | ~_is_visible(boxes, video)] = np.nan
@@ -128,8 +142,8 @@ class Boxes:
             )
         return when, values
 
-    def _check_against(self, video: Video) -> None:
-        if not _is_visible(self.values, video).any():
+    def _check_against(self, video: Video, own: np.ndarray) -> None:
+        if not any(_is_visible(boxes, video).any() for boxes in (own, self.values)):
             raise InputError(
                 f"{self.path}: no box lies in the {video.width}x{video.height} frame of "
                 f"{video.path}. Give boxes in that video's pixels."

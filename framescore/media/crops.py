@@ -20,12 +20,12 @@ def crop(frame: np.ndarray, box: np.ndarray, size: int) -> np.ndarray:
         uint8 ``(size, size)``.
     """
     left, top, width, height = (float(value) for value in box)
-    # Blur what will shrink, or fine texture aliases into flicker.
-    sigma_x, sigma_y = (max((side / size - 1) / 2, 0.01) for side in (width, height))
-    margin = 2 + int(3 * max(sigma_x, sigma_y))
+    # Blur what will shrink, or fine texture aliases into flicker. Odd sizes shift nothing.
+    blur_x, blur_y = (2 * int(side / size / 2) + 1 for side in (width, height))
+    margin = 2 + max(blur_x, blur_y) // 2
     x, y = max(int(left) - margin, 0), max(int(top) - margin, 0)
     region = frame[y : int(top + height) + margin, x : int(left + width) + margin]
-    blurred = cv2.GaussianBlur(region.astype(np.float32), (0, 0), sigmaX=sigma_x, sigmaY=sigma_y)
+    blurred = cv2.boxFilter(region, cv2.CV_32F, (blur_x, blur_y))
     roi = torch.tensor([[0, left - x, top - y, left - x + width, top - y + height]])
     square = roi_align(
         torch.from_numpy(blurred)[None, None], roi, size, sampling_ratio=1, aligned=True

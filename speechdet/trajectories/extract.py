@@ -4,6 +4,7 @@ import math
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -56,16 +57,18 @@ def dense_trajectories(
 
 
 def set_time_fractions(rows: np.ndarray, track_length: int, frame_count: int) -> None:
-    """Fill in each track's middle time as a fraction of the video, which an extractor cannot know."""
+    """Fill in each track's middle time as a fraction of the video; an extractor leaves it 0."""
     rows[:, layout.FRACTION_TIME] = (rows[:, layout.END_FRAME] - track_length / 2) / frame_count
 
 
-def check_settings(size: tuple[int, ...], track_length: int, static_pixels: float) -> None:
+def check_settings(
+    size: tuple[int, ...], track_length: int, static_pixels: float, origin: str = "frames"
+) -> None:
     """Raise InputError unless frames of this (height, width) can be tracked with these settings."""
     if min(size) < PATCH_PIXELS or math.prod(size) > MAX_FRAME_PIXELS:
         raise InputError(
-            f"frames of {size[1]}x{size[0]} pixels cannot be tracked, expected from "
-            f"{PATCH_PIXELS}x{PATCH_PIXELS} to 2560x1440. Resize them."
+            f"{origin}: {size[1]}x{size[0]} pixels cannot be tracked, expected from "
+            f"{PATCH_PIXELS}x{PATCH_PIXELS} to 2560x1440. Resize, or set `crop_pixels` to 100."
         )
     if not layout.TIME_SPANS <= track_length <= MAX_TRACK_LENGTH:
         raise InputError(
@@ -140,7 +143,7 @@ class Extractor:
         bounds = np.linspace(self._flowed, max(self._stored - 1, 0), self._workers + 1).astype(int)
         self._jobs = [
             self._pool.submit(self._find_motion, start, stop)
-            for start, stop in zip(bounds[:-1], bounds[1:], strict=True)
+            for start, stop in pairwise(bounds)
             if start < stop
         ]
         self._followed, self._flowed = self._flowed, int(bounds[-1])

@@ -58,7 +58,7 @@ _BORDER_TRUST = np.array([0.14, 0.14, 0.45, 0.45, 0.45, 1], np.float32)
 
 @kernel
 def _fit_quadratics(image: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Write each pixel's (bx / 2, by / 2, axx / 2, ayy / 2, axy / 4) side by side into flat ``out``.
+    """Write each pixel's (bx / 2, by / 2, axx / 2, ayy / 2, axy / 4) side by side in ``out``.
 
     So scaled, adding two frames' A gives their mean. Side by side, a warp reads them in one load.
     """

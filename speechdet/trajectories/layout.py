@@ -5,6 +5,12 @@ path length, then the ``HISTOGRAMS``. A row in ``Bags`` is the ``POSITION`` and 
 everything after the header, 426 values.
 """
 
+from typing import TypeVar
+
+import numpy as np
+
+Frames = TypeVar("Frames", int, np.ndarray)
+
 END_FRAME, MEAN_X, MEAN_Y, SPREAD_X, SPREAD_Y, PATH_LENGTH, SCALE = range(7)
 FRACTION_X, FRACTION_Y, FRACTION_TIME = range(7, 10)
 HEADER = 10
@@ -24,3 +30,13 @@ DESCRIPTOR = slice(2, None)
 def descriptor_size(track_length: int = 15) -> int:
     """The number of shape and histogram values of a track with this many steps."""
     return 2 * track_length + HISTOGRAMS
+
+
+def row_size(track_length: int = 15) -> int:
+    """The number of values in Wang's row."""
+    return HEADER + descriptor_size(track_length)
+
+
+def middle_frame(end_frame: Frames, track_length: int) -> Frames:
+    """The frame that a track belongs to: the earlier, if two are equally central."""
+    return end_frame - (track_length + 1) // 2

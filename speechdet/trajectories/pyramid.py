@@ -48,7 +48,7 @@ class Level:
         # Tracks that were kept, and whose histograms are still being summed.
         self._ends = np.empty(0, np.int64)
         self._paths = np.empty((0, track_length + 1, 2), np.float32)
-        self._rows = np.empty((0, layout.HEADER + layout.descriptor_size(track_length)), np.float32)
+        self._rows = np.empty((0, layout.row_size(track_length)), np.float32)
 
     def _filters_from(self, other: "Level", blur: tuple[float, ...]) -> tuple[Filter, Filter]:
         return (
