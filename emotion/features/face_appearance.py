@@ -1,0 +1,143 @@
+"""The texture of a face and its change, from a video."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice, tee
+
+import cv2
+import numpy as np
+
+from emotion.features.face_shape import fit_similarity
+from emotion.features.landmarks import read_landmarks, split_by_face
+from emotion.features.lgbp_top import LGBP_TOP_VALUES, lgbp_top, sketch
+from framescore.data.recording import Recording
+from framescore.data.source import Source
+from framescore.errors import InputError
+from framescore.media.boxes import Boxes
+from framescore.media.crops import crop
+from framescore.media.video import Video
+from framescore.progress import track
+from framescore.stream import Stream, fraction
+
+# The square that is cut out, in the mean shape's units: from above the brows to the chin.
+_FACE_CENTRE, _FACE_SIDE = 0.33j, 1.6
+_MAX_OVERSAMPLING = 8
+_CHUNK_FRAMES = 250
+
+
+@dataclass(frozen=True)
+class FaceAppearance(Source):
+    """LGBP-TOP of a face, shortened by a fixed random sketch that keeps its principal components.
+
+    The face is found by `landmarks` if the recording has them, or else by `boxes`; with neither,
+    the whole frame is the face. Frames with no face are missing.
+
+    Args:
+        rate_hz: Frames a second that are described. Best at or below the video's own rate.
+        face_pixels: The side of the square that the face is resized to.
+        sketch_size: How many values the 50,976 are reduced to.
+    """
+
+    rate_hz: float = 25
+    face_pixels: int = 96
+    sketch_size: int = 1024
+
+    roles = ("video",)
+    optional_roles = ("landmarks", "boxes")
+
+    def __post_init__(self) -> None:
+        limits = {
+            "rate_hz": (1, 240),
+            "face_pixels": (16, 512),
+            "sketch_size": (1, LGBP_TOP_VALUES),
+        }
+        for name, (low, high) in limits.items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(
+                    f"FaceAppearance: {name} is {getattr(self, name)}, expected {low} to {high}."
+                )
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        return (chunk for _, chunk in self.read_shared([recording]))
+
+    def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream]]:
+        video, rate = Video.open(recordings[0].files["video"].path), fraction(self.rate_hz)
+        frames = track(video.frames(rate), video.path.name, len(video.frame_numbers(rate)))
+        people = [
+            map(self._shorten, lgbp_top(cut_faces(each, video, copy, rate, self.face_pixels)))
+            for each, copy in zip(recordings, tee(frames, len(recordings)), strict=True)
+        ]
+        # Everyone advances a frame at a time, so that decoded frames do not pile up.
+        rows, first = zip(*people, strict=True), 0
+        while chunk := list(islice(rows, _CHUNK_FRAMES)):
+            for index, values in enumerate(np.stack(chunk, axis=1)):
+                yield index, Stream(values, rate, first / rate)
+            first += len(chunk)
+
+    def parts(self, recording: Recording) -> list[Recording]:
+        if "landmarks" in recording.files:
+            return split_by_face(recording)
+        boxes = recording.files.get("boxes")
+        people = Boxes.read(boxes.path).people if boxes and not boxes.key else []
+        return [recording.part("boxes", key) for key in people] if len(people) > 1 else [recording]
+
+    def _shorten(self, values: np.ndarray | None) -> np.ndarray:
+        if values is None:
+            return np.full(self.sketch_size, np.nan, np.float32)
+        return sketch(values, self.sketch_size)
+
+
+def cut_faces(
+    recording: Recording,
+    video: Video,
+    frames: Iterable[np.ndarray | None],
+    rate: Fraction,
+    size: int,
+) -> Iterator[np.ndarray | None]:
+    """The recording's face, uint8 ``(size, size)`` or None, in each of ``video.frames(rate)``."""
+    cut: Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+    if "landmarks" in recording.files:
+        cut, places = _cut_upright, _squares(recording, video, rate)
+    elif boxes := recording.files.get("boxes"):
+        cut, places = crop, Boxes.read(boxes.path).windows(boxes.key, video, rate)
+    else:
+        whole = [0, 0, video.width, video.height]
+        cut, places = crop, np.tile(whole, (len(video.frame_numbers(rate)), 1))
+    for frame, place in zip(frames, places, strict=True):
+        yield None if frame is None or np.isnan(place).any() else cut(frame, place, size)
+
+
+def _squares(recording: Recording, video: Video, rate: Fraction) -> np.ndarray:
+    """The face's centre and its top edge as a vector, complex ``(frames, 2)``; NaN if unseen."""
+    file, video_file = recording.files["landmarks"], recording.files["video"]
+    points = read_landmarks(file)
+    gain, shift = fit_similarity(points.values)
+    squares = np.hstack([shift + gain * _FACE_CENTRE, gain * _FACE_SIDE])
+    x, y = squares[:, 0].real, squares[:, 0].imag
+    in_frame = (x >= 0) & (x < video.width) & (y >= 0) & (y < video.height)
+    seconds = video.timestamps[video.frame_numbers(rate)]
+    if file.offset or file.drift:  # otherwise the table is on the clock of the video it came from
+        seconds = float(video_file.offset - file.offset) + float(1 + video_file.drift) * seconds
+        seconds /= float(1 + file.drift)
+    rows = np.rint((seconds - float(points.start)) * float(points.rate)).astype(np.int64)
+    seen = (rows >= 0) & (rows < len(points))
+    seen[seen] = in_frame[rows[seen]]
+    if points.valid.any() and not seen.any():
+        raise InputError(
+            f"{file.path}: no face lies within the {video.width}x{video.height} pixels and "
+            f"{video.timestamps[-1]:.1f} s of {video.path}. Give that video's own landmarks."
+        )
+    return np.where(seen[:, None], squares[rows * seen], np.nan)
+
+
+def _cut_upright(frame: np.ndarray, square: np.ndarray, size: int) -> np.ndarray:
+    centre, edge = square
+    # A large face is cut out large and then averaged down, or its fine texture would alias.
+    side = size * int(np.clip(np.rint(abs(edge) / size), 1, _MAX_OVERSAMPLING))
+    step = edge / side
+    origin = centre - step * (side - 1) / 2 * (1 + 1j)
+    to_frame = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    face = cv2.warpAffine(frame, to_frame, (side, side), None, flags, cv2.BORDER_REPLICATE)
+    return cv2.resize(face, (size, size), interpolation=cv2.INTER_AREA)

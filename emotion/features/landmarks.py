@@ -1,0 +1,93 @@
+"""Read one face's 49 points from a landmark table, such as OpenFace's."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from emotion.features.face_shape import INNER_OF_68, MEAN_SHAPE, align
+from framescore.data.clock import time_columns
+from framescore.data.recording import Recording, RoleFile
+from framescore.data.signals import open_table, place_rows
+from framescore.data.tables import Table
+from framescore.errors import InputError, listing
+from framescore.stream import Stream
+
+_COORDINATE = re.compile(r"([xy])_?(\d+)")
+_MAX_MISFIT = 0.3  # of the eyes' span; tracked faces are about 0.05 from the mean shape
+
+
+def read_landmarks(file: RoleFile) -> Stream:
+    """Complex points ``x + iy``, ``(frames, 49)``, at the table's rate; NaN for a lost face."""
+    table, file = open_table(file)
+    names = _coordinate_columns(table, file)
+    table = _timed(_one_face(table, file.key), file)
+    numbers = np.stack([table.numbers(name) for name in names], axis=1)
+    numbers[np.isin(numbers, [v for v in file.layout.missing or () if not isinstance(v, str)])] = 0
+    x, y = np.hsplit(numbers, 2)
+    points = (x + 1j * y)[:, INNER_OF_68 if x.shape[1] == 68 else slice(None)]
+    # Trackers mark a lost face with a flag beside stale numbers, or with one value everywhere.
+    lost = (table.numbers("success") == 0) | (points == points[:, :1]).all(axis=1)
+    points[lost] = np.nan
+    misfit = np.abs(align(points) - MEAN_SHAPE).mean(axis=1)
+    points[~(misfit < _MAX_MISFIT)] = np.nan
+    if (misfit >= _MAX_MISFIT).sum() > (misfit < _MAX_MISFIT).sum():
+        raise InputError(
+            f"{file.path}: the points do not form a face. Expected the usual 68- or 49-point "
+            "order, with y growing downwards."
+        )
+    return place_rows(table, file, points.astype(np.complex64), ())
+
+
+def split_by_face(recording: Recording) -> list[Recording]:
+    """A recording for each face in its landmark table, unless its key has chosen one."""
+    file = recording.files["landmarks"]
+    ids = [] if file.key else np.unique(_face_ids(open_table(file)[0]))
+    return [recording.part("landmarks", str(key)) for key in ids] if len(ids) > 1 else [recording]
+
+
+def _coordinate_columns(table: Table, file: RoleFile) -> list[str]:
+    """Every x, and then every y."""
+    if file.layout.columns:
+        names = [table.require(column) for column in file.layout.columns]
+    else:
+        matches = filter(None, map(_COORDINATE.fullmatch, table.order))
+        names = [match[0] for match in sorted(matches, key=lambda m: (m[1], int(m[2])))]
+    if len(names) not in (2 * 49, 2 * 68):
+        raise InputError(
+            f"{file.path}: {len(names)} coordinate columns, expected x_0, x_1, ... and y_0, y_1, "
+            "... for 68 or 49 points. Name them, every x first, in `data.tables.landmarks.columns`."
+        )
+    if not len(table.cells):
+        raise InputError(f"{file.path}: the table has no rows. Run the face tracker again.")
+    return names
+
+
+def _face_ids(table: Table) -> np.ndarray:
+    """Whose face each row is, as text. A table that does not say holds face 0."""
+    ids = table.column("face_id").fillna(0).astype(str)
+    return ids.str.strip().str.removesuffix(".0").to_numpy(str)
+
+
+def _one_face(table: Table, key: str | None) -> Table:
+    ids = _face_ids(table)
+    known = np.unique(ids).tolist()
+    if key is None and len(known) == 1:
+        return table
+    if key not in known:
+        problem = "several faces" if key is None else f"no face {key}"
+        raise InputError(
+            f"{table.path}: {problem} (`face_id` holds {listing(known)}). "
+            "Name one of them in the manifest's `landmarks_key` column."
+        )
+    return replace(table, cells=table.cells[ids == key])
+
+
+def _timed(table: Table, file: RoleFile) -> Table:
+    """Time rows by their frame numbers if nothing else does, since lost frames may have no row."""
+    rate_hz = file.layout.rate_hz
+    if time_columns(table) or "frame" not in table.cells or not rate_hz or rate_hz < 0:
+        return table
+    frames = table.numbers("frame")
+    first = min(1, np.nanmin(frames))
+    return replace(table, cells=table.cells.copy().assign(time=(frames - first) / rate_hz))
