@@ -20,10 +20,11 @@ EXPORTS = {
     "front_end": "frontend.features",
     "pitch": "frontend.features",
 }
+# For each kind: the function, and the role of a plain file.
 EXTRACTORS = {
-    "frontend": "emotion.export:extract_front_end",
-    "bottleneck": "emotion.bottleneck.export:extract_bottleneck",
-    "acoustic": "emotion.acoustic.export:extract_acoustic",
+    "frontend": ("emotion.export:extract_front_end", "audio"),
+    "bottleneck": ("emotion.bottleneck.export:extract_bottleneck", "audio"),
+    "acoustic": ("emotion.acoustic.export:extract_acoustic", "audio"),
 }
 DEMO = "emotion.demo.corpus:DEMO"
 

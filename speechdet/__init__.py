@@ -12,7 +12,8 @@ EXPORTS = {
     "Trajectories": "trajectories.source",
     "dense_trajectories": "trajectories.extract",
 }
-EXTRACTORS = {"trajectories": "speechdet.trajectories.export:extract_trajectories"}
+# For each kind: the function, and the role of a plain file.
+EXTRACTORS = {"trajectories": ("speechdet.trajectories.export:extract_trajectories", "video")}
 DEMO = "speechdet.demo.corpus:DEMO"
 
 __all__ = list(EXPORTS)

@@ -30,7 +30,9 @@ def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
     if not len(table.cells):
         raise InputError(f"{file.path}: the table has no rows.")
     values = np.stack([table.numbers(name) for name in names], axis=1)
-    values[np.isin(values, [v for v in file.layout.missing or () if not isinstance(v, str)])] = np.nan
+    values[np.isin(values, [v for v in file.layout.missing or () if not isinstance(v, str)])] = (
+        np.nan
+    )
     if "success" in table.cells:  # OpenFace leaves numbers in the rows where it lost the face
         values[table.numbers("success") == 0] = np.nan
     if len(names) >= _ZERO_ROW_CHANNELS:

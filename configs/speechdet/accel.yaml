@@ -1,0 +1,11 @@
+# Speaking from acceleration: the paper's CNN, made indifferent to how the badge hangs.
+model:
+  class_path: speechdet.AccelCNN
+  init_args:
+    window_seconds: 3.0
+    span_seconds: 1.0
+    hop_seconds: 1.0
+data:
+  batch_size: 64
+trainer:
+  max_epochs: 8

@@ -1,0 +1,89 @@
+"""Skin conductance: statistics of the signal, of its slow level and of the responses on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from emotion.features.windows import (
+    deltas,
+    window_mean,
+    window_moments,
+    window_range,
+    window_slope,
+    window_width,
+)
+from framescore.data.recording import Recording
+from framescore.data.signals import read_signal
+from framescore.data.source import Source
+from framescore.resample import hold_missing, resample
+from framescore.stream import Stream
+
+_LEVEL_SIGMA_SECONDS = 2.65  # a Gaussian with half power at 0.05 Hz
+_NOISE_SIGMA_SECONDS = 0.13  # and at 1 Hz, above which there is only noise
+_FLAT_SECONDS = 60.0  # living skin never holds one value so long
+_PARTS = ("signal", "level", "response")
+_STATISTICS = (
+    *("mean", "deviation", "skewness", "kurtosis", "slope"),
+    *("rise", "fall", "share_rising", "share_falling", "range"),
+)
+NAMES = tuple(
+    f"{part}_{statistic}{suffix}"
+    for suffix in ("", "_delta")
+    for part in _PARTS
+    for statistic in _STATISTICS
+)
+
+
+def eda_features(conductance: np.ndarray, rate_hz: float, window_seconds: float) -> np.ndarray:
+    """The 60 values of ``NAMES`` for each sample of ``(samples,)``, with nothing missing."""
+
+    def smooth(seconds: float) -> np.ndarray:
+        return ndimage.gaussian_filter1d(
+            conductance, seconds * rate_hz, output=float, mode="nearest"
+        )
+
+    signal, level = smooth(_NOISE_SIGMA_SECONDS), smooth(_LEVEL_SIGMA_SECONDS)
+    parts = np.stack([signal, level, signal - level], axis=1)
+    width, speed = window_width(window_seconds, rate_hz), deltas(parts) * rate_hz
+    still = 1e-4 * signal.std()  # rounding errors have no direction
+    low, high = window_range(parts, width)
+    statistics = [
+        *window_moments(parts, width),
+        window_slope(parts, width) * rate_hz,
+        *(window_mean(x, width) for x in (speed.clip(0), -speed.clip(None, 0))),
+        *(window_mean(x, width) for x in (speed > still, speed < -still)),
+        high - low,
+    ]
+    values = np.stack(statistics, axis=2, dtype=np.float32).reshape(len(parts), -1)
+    return np.hstack([values, deltas(values) * np.float32(rate_hz)])
+
+
+@dataclass(frozen=True)
+class EdaFeatures(Source):
+    """60 statistics of the `eda` signal. A sensor that holds one value for a minute is masked.
+
+    Args:
+        rate_hz: Frames a second.
+        window_seconds: The window of each statistic.
+    """
+
+    rate_hz: float = 25.0
+    window_seconds: float = 4.0
+
+    roles = ("eda",)
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        raw = read_signal(recording.files["eda"], one_channel=True)
+        width = window_width(_FLAT_SECONDS, float(raw.rate))
+        low, high = window_range(np.nan_to_num(hold_missing(raw.values)), width)
+        raw.values[ndimage.maximum_filter1d(low == high, width, axis=0)] = np.nan
+        signal = resample(raw, self.rate_hz)
+        values = np.full((len(signal), len(NAMES)), np.nan, np.float32)
+        if signal.valid.any():
+            values = eda_features(
+                hold_missing(signal.values)[:, 0], self.rate_hz, self.window_seconds
+            )
+            values[~signal.valid] = np.nan
+        yield Stream(values, signal.rate, signal.start, NAMES)

@@ -1,0 +1,99 @@
+"""Ratings: each rater's curve, the gold standard made from them, and how scores meet it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from framescore.data.recording import Recording, RoleFile
+from framescore.data.signals import read_signal
+from framescore.data.source import Source
+from framescore.errors import InputError, listing
+from framescore.evaluation.statistics import measure
+from framescore.models.target import Target
+from framescore.resample import align
+from framescore.stream import Stream, Timed
+
+DIMENSIONS = ("arousal", "valence")
+
+
+def rater_agreement(ratings: np.ndarray) -> np.ndarray:
+    """Each rater's mean CCC with the others, from ``(frames, raters)``. 0 with nobody to compare."""
+    total, partners = np.zeros((2, ratings.shape[1]))
+    for pair in map(list, combinations(range(ratings.shape[1]), 2)):
+        if np.isfinite(agreement := measure("ccc", *ratings[:, pair].T)):
+            total[pair] += agreement
+            partners[pair] += 1
+    return total / np.maximum(partners, 1)
+
+
+def gold_standard(ratings: np.ndarray) -> np.ndarray:
+    """The mean of ``(frames, raters)`` after moving each rater to a common level, ``(frames,)``.
+
+    That level is the mean of the raters' means, weighted by their agreement with the others.
+    """
+    ratings = ratings[:, np.isfinite(ratings).any(axis=0)].astype(np.float64)
+    if not ratings.size:
+        return np.full(len(ratings), np.nan)
+    means = np.nanmean(ratings, axis=0)
+    # With a negative weight the sum can near 0, and the level leave the raters' range.
+    weights = rater_agreement(ratings).clip(0)
+    level = np.average(means, weights=weights if weights.sum() > 1e-3 else None)
+    return np.ma.masked_invalid(ratings - means).mean(axis=1).filled(np.nan) + level
+
+
+@dataclass(frozen=True)
+class RaterCurves(Source):
+    """One dimension's ratings, a channel for each rater."""
+
+    dimension: str
+
+    @property
+    def roles(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (f"{self.dimension}_raters",)
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        yield read_signal(recording.files[self.roles[0]])
+
+
+@dataclass(frozen=True)
+class GoldStandard(Source):
+    """One dimension's reference curve: the one given, or else one made from the raters'."""
+
+    dimension: str
+
+    @property
+    def optional_roles(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (self.dimension, f"{self.dimension}_raters")
+
+    def files(self, recording: Recording) -> list[RoleFile]:
+        return super().files(recording)[:1]
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        (file,) = self.files(recording)
+        given = file.role == self.dimension
+        ratings = read_signal(file, one_channel=given)
+        values = ratings.values if given else gold_standard(ratings.values)[:, None]
+        yield replace(ratings, values=values, names=(self.dimension,))
+
+
+class Ratings(Target):
+    """Arousal, valence or both, judged at the ratings' own frames."""
+
+    metric = "ccc"
+
+    def __init__(self, dimensions: Sequence[str]) -> None:
+        if not dimensions or set(dimensions) - set(DIMENSIONS):
+            raise InputError(f"`dimensions` must name one or both of {listing(DIMENSIONS)}.")
+        self.names = tuple(name for name in DIMENSIONS if name in dimensions)
+        self.sources = {name: GoldStandard(name) for name in self.names}
+
+    def on(self, labels: Stream, like: Timed) -> Stream:
+        return align(labels, like)
+
+    def pair(self, scores: Stream | None, labels: Stream) -> Stream:
+        moved = (
+            np.full((len(labels), 1), np.nan) if scores is None else align(scores, labels).values
+        )
+        return replace(labels, values=np.hstack([moved, labels.values]), names=("score", "label"))

@@ -1,0 +1,1 @@
+"""From feature streams to arousal and valence."""

@@ -1,0 +1,3 @@
+from framescore.commands.main import main
+
+main()

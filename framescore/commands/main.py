@@ -1,0 +1,47 @@
+"""The entry point. It imports nothing slow until it knows the command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from framescore.errors import InputError
+from framescore.lazy import resolve
+
+_COMMANDS = {
+    "fit": ("training:run", "train a model"),
+    "validate": ("training:run", "evaluate a checkpoint on its validation groups"),
+    "test": ("training:run", "evaluate a checkpoint on people it has never seen"),
+    "predict": ("training:run", "write a checkpoint's scores for a manifest"),
+    "crossval": ("crossval:run", "train and test on group-disjoint folds"),
+    "score": ("score:run", "score raw files with a trained model"),
+    "extract": ("extract:run", "write features for use elsewhere"),
+    "demo": ("demo:run", "simulate small corpora, then train and evaluate on them"),
+}
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:10}{summary}" for name, (_, summary) in _COMMANDS.items())
+    return (
+        "usage: framescore COMMAND [options]\n\n"
+        "Score who is speaking, and arousal and valence, moment by moment.\n\n"
+        f"{commands}\n\n`framescore COMMAND --help` lists a command's options."
+    )
+
+
+def run(args: Sequence[str]) -> None:
+    """Run one command, raising InputError for a fault in the user's files or settings."""
+    if not args or args[0] in ("-h", "--help"):
+        print(_usage())
+    elif args[0] in _COMMANDS:
+        resolve(f"framescore.commands.{_COMMANDS[args[0]][0]}")(args[0], list(args[1:]))
+    else:
+        raise InputError(f"{args[0]!r} is no command.\n\n{_usage()}")
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    try:
+        run(sys.argv[1:] if args is None else args)
+    except (InputError, OSError) as fault:
+        if os.environ.get("FRAMESCORE_TRACEBACK"):
+            raise
+        raise SystemExit(f"error: {fault}") from None

@@ -1,0 +1,183 @@
+"""DataModules: from a manifest to whole recordings, or to shuffled windows of them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import torch
+from lightning.pytorch import LightningDataModule, Trainer
+
+from framescore.data.cache import Cache
+from framescore.data.examples import Example, prepare, require_files
+from framescore.data.manifest import read_manifest
+from framescore.data.recording import Layout, Recording, is_role
+from framescore.data.source import Source
+from framescore.data.splits import hold_out
+from framescore.data.windows import ShuffledBatches
+from framescore.distributed import rank, world_size
+from framescore.errors import InputError, listing
+from framescore.models.provenance import overlap, refuse_overlap
+
+if TYPE_CHECKING:
+    from framescore.models.model import Model
+
+
+class RecordingData(LightningDataModule):
+    """Whole recordings. Training is one step an epoch, for models solved from ``train``.
+
+    Args:
+        manifest: The CSV that lists the recordings.
+        tables: By role, how to read tables that do not describe themselves.
+        validation_share: The share of groups held out to validate, if no row is marked `val`.
+        cache_dir: Where features are kept. The default is $FRAMESCORE_CACHE or ~/.cache/framescore.
+    """
+
+    def __init__(
+        self,
+        manifest: str | None = None,
+        tables: dict[str, Layout] | None = None,
+        validation_share: float = 0.2,
+        cache_dir: str | None = None,
+    ) -> None:
+        super().__init__()
+        if unknown := [role for role in tables or () if not is_role(role)]:
+            raise InputError(f"`data.tables` names {listing(unknown)}, which is no manifest role.")
+        if not 0 <= validation_share < 1:
+            raise InputError("`data.validation_share` must be at least 0 and below 1.")
+        self.manifest, self.tables = manifest, tables or {}
+        self.validation_share = validation_share
+        self.cache = Cache(cache_dir)
+        self.train: list[Example] = []
+        self.val: list[Example] = []
+        self._recordings: list[Recording] | None = None
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """The manifest's rows. Cross-validation assigns its own."""
+        if self._recordings is None:
+            if self.manifest is None:
+                raise InputError("No manifest is given. Add `--data.manifest FILE`.")
+            self._recordings = [r.with_layouts(self.tables) for r in read_manifest(self.manifest)]
+        return self._recordings
+
+    @recordings.setter
+    def recordings(self, recordings: Iterable[Recording]) -> None:
+        self._recordings = list(recordings)
+
+    @property
+    def model(self) -> "Model":
+        return cast("Model", cast(Trainer, self.trainer).lightning_module)
+
+    def setup(self, stage: str) -> None:
+        if stage != "fit":
+            return  # what may be evaluated is known only once the checkpoint is loaded
+        model = self.model
+        usable = [r for r in self.recordings if r.split != "test" and model.can_learn_from(r)]
+        train = [recording for recording in usable if recording.split != "val"]
+        val = [recording for recording in usable if recording.split == "val"]
+        if not train:
+            raise InputError(
+                f"{self.manifest}: no training row has both the inputs ({_roles(model.sources)}) "
+                f"and the labels ({_roles(model.label_sources)}) of this model."
+            )
+        if not val:
+            train, val = hold_out(train, self.validation_share)
+        examples = prepare(train + val, self.cache, model.sources, model.label_sources)
+        self.train, self.val = examples[: len(train)], examples[len(train) :]
+
+    def train_dataloader(self) -> Iterable[Any]:
+        return _Steps([self.train])
+
+    def val_dataloader(self) -> Iterable[Example]:
+        if cast(Trainer, self.trainer).state.fn == "fit":
+            return _equal_shares(self.val)
+        chosen = self._marked("val")
+        if not chosen:
+            others = [recording for recording in self._rows() if recording.split != "test"]
+            validated = overlap(self.model.seen, others, self.model.sources.values(), {"val"})
+            chosen = validated or others
+        return self._evaluation(chosen, refused={"train"})
+
+    def test_dataloader(self) -> Iterable[Example]:
+        return self._evaluation(self._marked("test") or self._rows(), refused={"train", "val"})
+
+    def predict_dataloader(self) -> Iterable[Example]:
+        chosen = self._marked("test") or self._rows()
+        return _equal_shares(prepare(chosen, self.cache, self.model.sources, {}))
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
+        if isinstance(batch, Example):  # it is moved in chunks, as it is scored
+            return batch
+        return super().transfer_batch_to_device(batch, device, index)
+
+    def _rows(self) -> list[Recording]:
+        """The recordings, read as in training wherever this config says nothing."""
+        stored = {role: form for role, form in self.model.tables.items() if role not in self.tables}
+        rows = [recording.with_layouts(stored, hints=True) for recording in self.recordings]
+        if not any(s.available(row) for row in rows for s in self.model.sources.values()):
+            raise InputError(f"{self.manifest}: no row has {_roles(self.model.sources)}.")
+        return rows
+
+    def _marked(self, split: str) -> list[Recording]:
+        return [recording for recording in self._rows() if recording.split == split]
+
+    def _evaluation(self, chosen: list[Recording], refused: set[str]) -> Iterable[Example]:
+        model = self.model
+        require_files(chosen, list(model.sources.values()))
+        # A group's other rows can show that the model knows it.
+        groups = {recording.group for recording in chosen}
+        related = [recording for recording in self.recordings if recording.group in groups]
+        refuse_overlap(model.seen, related, model.sources.values(), refused)
+        if not any(map(model.has_labels, chosen)):
+            raise InputError(
+                f"{self.manifest}: no row to evaluate has {_roles(model.label_sources)}. "
+                "Use `predict` for recordings without labels."
+            )
+        return _equal_shares(prepare(chosen, self.cache, model.sources, model.label_sources))
+
+
+class WindowData(RecordingData):
+    """Shuffled windows for training, if the model cuts any, and whole recordings for evaluation.
+
+    Args:
+        batch_size: Windows in one step on each device.
+    """
+
+    def __init__(self, batch_size: int = 64, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if batch_size < 1:
+            raise InputError("`data.batch_size` must be at least 1.")
+        self.batch_size = batch_size
+
+    def train_dataloader(self) -> Iterable[Any]:
+        model = self.model
+        windows = model.training_windows(self.train)
+        if windows is None:
+            return super().train_dataloader()
+        if not len(windows):
+            raise InputError(f"{self.manifest}: no training frame has both a signal and a label.")
+        return ShuffledBatches(windows, self.batch_size, lambda: model.current_epoch)
+
+
+class _Steps:
+    """Batches as they are. Lightning would take a list for several loaders."""
+
+    def __init__(self, batches: Sequence[Any]) -> None:
+        self.batches = batches
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.batches)
+
+
+def _equal_shares(examples: Sequence[Example]) -> Any:
+    """This rank's recordings. Short shares repeat some, which evaluation drops again by id."""
+    places = range(rank(), math.ceil(len(examples) / world_size()) * world_size(), world_size())
+    return _Steps([examples[place % len(examples)] for place in places]) if examples else []
+
+
+def _roles(sources: Mapping[str, Source]) -> str:
+    roles = (role for source in sources.values() for role in source.roles or source.optional_roles)
+    return listing(dict.fromkeys(roles))

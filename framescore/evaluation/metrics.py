@@ -1,0 +1,113 @@
+"""From each recording's scores and labels to the figures that are reported."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from framescore.data.recording import Recording
+from framescore.evaluation.statistics import METRICS, Weighted, defined, divide, estimate, measure
+from framescore.stream import Stream
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A recording's scores, if it has any, and for each score column its (score, label) frames."""
+
+    recording: Recording
+    scores: Stream | None
+    pairs: dict[str, Stream]
+
+
+def summarise(outcomes: Sequence[Outcome], metric: str, intervals: bool = True) -> dict[str, Any]:
+    """For each score column: the metric pooled and as a mean over subjects, and its coverage.
+
+    Coverage is the share of labelled frames that have a score. Intervals resample whole groups.
+    """
+    names = dict.fromkeys(name for outcome in outcomes for name in outcome.pairs)
+    return {
+        name: _summary([o for o in outcomes if name in o.pairs], name, metric, intervals)
+        for name in names
+    }
+
+
+def _summary(outcomes: list[Outcome], name: str, metric: str, intervals: bool) -> dict[str, Any]:
+    by_group, by_subject, group_of = defaultdict(list), defaultdict(list), {}
+    labelled = 0
+    for outcome in outcomes:
+        pair, recording = outcome.pairs[name], outcome.recording
+        labelled += int(np.isfinite(pair.values[:, 1]).sum())
+        frames = pair.values[pair.valid].astype(np.float64)
+        by_group[recording.group].append(frames)
+        by_subject[recording.subject].append(frames)
+        group_of[recording.subject] = recording.group
+    groups = {group: np.concatenate(by_group[group]) for group in sorted(by_group)}
+    subjects = {s: measure(metric, *np.concatenate(parts).T) for s, parts in by_subject.items()}
+    of_group = [[subjects[s] for s in subjects if group_of[s] == group] for group in groups]
+    everything = np.concatenate(list(groups.values()))
+    return {
+        "metric": metric,
+        "pooled": estimate(METRICS[metric](list(groups.values())), len(groups), intervals),
+        "subject_mean": estimate(_weighted_mean(of_group), len(groups), intervals),
+        "coverage": len(everything) / labelled if labelled else None,
+        "loss": _loss(metric, *everything.T) if len(everything) else None,
+        "frames": len(everything),
+        "groups": len(groups),
+        "subjects": {subject: defined(value) for subject, value in subjects.items()},
+    }
+
+
+def _weighted_mean(groups: Sequence[Sequence[float]]) -> Weighted:
+    """The mean of the subjects' values, leaving out those that are undefined."""
+    totals = np.array([np.nansum(group) for group in groups])
+    sizes = np.array([np.isfinite(group).sum() for group in groups])
+    return lambda counts: divide(counts @ totals, counts @ sizes, np.nan)
+
+
+def _loss(metric: str, scores: np.ndarray, labels: np.ndarray) -> float:
+    """Cross-entropy for probabilities, squared error for ratings."""
+    if metric == "auc":
+        return float(-np.log(np.where(labels == 1, scores, 1 - scores).clip(1e-12)).mean())
+    return float(np.square(scores - labels).mean())
+
+
+def logged_values(metrics: dict[str, Any], metric: str) -> dict[str, float | None]:
+    """A summary as scalars: means over the score columns, and each column's if there are several."""
+    columns = {
+        name: {
+            metric: summary["pooled"]["value"],
+            f"{metric}_subject_mean": summary["subject_mean"]["value"],
+            "coverage": summary["coverage"],
+            "loss": summary["loss"],
+        }
+        for name, summary in metrics.items()
+    }
+    values: dict[str, float | None] = {}
+    for key in next(iter(columns.values()), ()):
+        each = [column[key] for column in columns.values()]
+        values[key] = None if None in each else float(np.mean(each))
+        if len(columns) > 1:
+            values |= {f"{key}_{name}": column[key] for name, column in columns.items()}
+    return values
+
+
+def format_estimate(figure: dict[str, float | None]) -> str:
+    if figure["value"] is None:
+        return "undefined"
+    interval = "" if figure["low"] is None else f" [{figure['low']:.3f}, {figure['high']:.3f}]"
+    return f"{figure['value']:.3f}{interval}"
+
+
+def format_metrics(metrics: dict[str, Any]) -> str:
+    """One line for each score column."""
+    lines = []
+    for name, summary in metrics.items():
+        counted = sum(value is not None for value in summary["subjects"].values())
+        lines.append(
+            f"{name}: {summary['metric'].upper()} {format_estimate(summary['pooled'])} pooled, "
+            f"{format_estimate(summary['subject_mean'])} mean over {counted} of "
+            f"{len(summary['subjects'])} subjects; coverage {summary['coverage'] or 0:.1%}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,22 @@
+"""Scores drawn in time."""
+
+from collections.abc import Mapping
+
+from matplotlib.figure import Figure
+
+from framescore.stream import Stream
+
+
+def scores_over_labels(title: str, pairs: Mapping[str, Stream]) -> Figure:
+    """One panel for each score column, from (score, label) streams. Gaps are left open."""
+    figure = Figure(figsize=(10, 0.7 + 1.8 * len(pairs)), layout="constrained")
+    panels = figure.subplots(len(pairs), sharex=True, squeeze=False)[:, 0]
+    for panel, (name, pair) in zip(panels, pairs.items(), strict=True):
+        scores, labels = pair.values.T
+        panel.plot(pair.times, labels, color="0.6", drawstyle="steps-mid", label="label")
+        panel.plot(pair.times, scores, color="tab:blue", linewidth=1, label="score")
+        panel.set_ylabel(name)
+    panels[0].set_title(title, parse_math=False, loc="left")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper right", ncols=2, frameon=False)
+    panels[-1].set_xlabel("time (s)")
+    return figure

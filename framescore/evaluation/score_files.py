@@ -1,0 +1,28 @@
+"""Score files: CSV with `time`, then a column for each score, empty where there is none."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from framescore.evaluation.metrics import Outcome
+from framescore.files import atomic
+from framescore.stream import Stream
+
+
+def write_scores(path: Path, scores: Stream | None, names: tuple[str, ...]) -> None:
+    """Write one recording's scores. With none, the file has only its header."""
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        file.write(",".join(("time", *names)).encode() + b"\n")
+        if scores is not None:
+            columns = [scores.times.round(6), *scores.select(names).values.astype(np.float64).T]
+            arrays = [pa.array(column, from_pandas=True) for column in columns]
+            table = pa.table(arrays, ["time", *names])
+            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+
+
+def write_outcomes(folder: Path, outcomes: Iterable[Outcome], names: tuple[str, ...]) -> None:
+    for outcome in outcomes:
+        write_scores(folder / f"{outcome.recording.id}.csv", outcome.scores, names)

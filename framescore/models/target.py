@@ -1,0 +1,39 @@
+"""What a model's scores mean, and how they meet the labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from framescore.data.source import Source
+from framescore.stream import Stream, Timed
+
+
+class Target(ABC):
+    """The thing being scored.
+
+    Attributes:
+        names: The score columns.
+        metric: ``"auc"`` for probabilities of a yes or no label, ``"ccc"`` for ratings.
+        sources: The label sources, with one under each of ``names``.
+    """
+
+    names: tuple[str, ...]
+    metric: str
+    sources: dict[str, Source]
+
+    @abstractmethod
+    def on(self, labels: Stream, like: Timed) -> Stream:
+        """Labels as training targets at the frame times of ``like``, NaN where there is none."""
+
+    @abstractmethod
+    def pair(self, scores: Stream | None, labels: Stream) -> Stream:
+        """One score channel beside its labels, as two channels, for evaluation.
+
+        Every labelled frame is there, with a NaN score if it has none.
+        """
+
+    def pairs(self, scores: Stream | None, labels: Mapping[str, Stream]) -> dict[str, Stream]:
+        return {
+            name: self.pair(None if scores is None else scores.select((name,)), labels[name])
+            for name in self.names
+            if name in labels
+        }

@@ -1,0 +1,1 @@
+"""Speaking from body-worn acceleration."""
