@@ -3,8 +3,10 @@
 import numba
 import numpy as np
 
-# Windows are padded with zeros to a multiple of this, so that loops over them have no remainder.
-VECTOR = 8
+# Samples of the window taken on each pass over the lags; they stay in registers.
+UNROLL = 10
+# What is left of a DC offset is periodic rounding error; an energy floor keeps it unvoiced.
+ROUNDING_SHARE = 1e-5
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -33,23 +35,6 @@ def decimate(samples: np.ndarray, taps: np.ndarray, factor: int) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def lagged_products(reference: np.ndarray, lagged: np.ndarray, out: np.ndarray) -> None:
-    """Set ``out[k]`` to the inner product of ``reference`` with ``lagged[k:]``.
-
-    ``len(reference)`` is a multiple of 4.
-    """
-    for lag in range(len(out)):
-        out[lag] = 0
-    for index in range(0, len(reference), 4):
-        a, b, c, d = reference[index : index + 4]
-        ahead = lagged[index:]
-        for lag in range(len(out)):
-            out[lag] += (
-                a * ahead[lag] + b * ahead[lag + 1] + c * ahead[lag + 2] + d * ahead[lag + 3]
-            )
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
 def correlation_terms(
     samples: np.ndarray, hop: int, frames: int, window: int, first_lag: int, lags: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -60,11 +45,12 @@ def correlation_terms(
     Returns:
         The inner products, and the two windows' energies multiplied; both ``(frames, lags)``.
     """
-    products = np.empty((frames, lags), np.float32)
+    products = np.zeros((frames, lags), np.float32)
     energies = np.empty((frames, lags), np.float32)
-    span = np.zeros(window + first_lag + lags + 4, np.float32)
-    reference = np.zeros((window + 3) // 4 * 4, np.float32)
+    span = np.zeros(window + first_lag + lags + UNROLL, np.float32)
+    reference = np.zeros(window + UNROLL, np.float32)
     leaving, entering = span[first_lag:], span[first_lag + window :]
+    changes, running = np.empty(lags), np.empty(lags)
     for frame in range(frames):
         source = samples[frame * hop :]
         mean = np.float32(0)
@@ -73,15 +59,27 @@ def correlation_terms(
         mean /= np.float32(window)
         for index in range(window + first_lag + lags):
             span[index] = source[index] - mean
-        own_energy = lagged_energy = 0.0
+        own_energy = lagged_energy = window * (ROUNDING_SHARE * mean) ** 2
         for index in range(window):
             reference[index] = span[index]
             own_energy += np.float64(span[index]) ** 2
             lagged_energy += np.float64(leaving[index]) ** 2
-        lagged_products(reference, leaving, products[frame])
+        for first in range(0, window, UNROLL):
+            for lag in range(lags):
+                total = products[frame, lag]
+                for step in range(UNROLL):
+                    # Unsigned indices spare the check for negative ones, which stops vectorising.
+                    total += (
+                        reference[np.uintp(first + step)] * leaving[np.uintp(first + step + lag)]
+                    )
+                products[frame, lag] = total
         for lag in range(lags):
-            energies[frame, lag] = abs(own_energy * lagged_energy)
-            lagged_energy += np.float64(entering[lag]) ** 2 - np.float64(leaving[lag]) ** 2
+            changes[lag] = np.float64(entering[lag]) ** 2 - np.float64(leaving[lag]) ** 2
+        for lag in range(lags):
+            running[lag] = lagged_energy
+            lagged_energy += changes[lag]
+        for lag in range(lags):
+            energies[frame, lag] = abs(own_energy * running[lag])
     return products, energies
 
 

@@ -1,12 +1,14 @@
 """Kaldi's pitch tracker (Ghahremani et al., 2014), which gives every frame a pitch."""
 
-import numba
+import itertools
+
 import numpy as np
 from scipy.ndimage import correlate1d
 from scipy.special import expit
 
 from emotion.frontend.correlation import correlation_terms, decimate, normalise
-from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, Block, Waveform
+from emotion.frontend.viterbi import JumpViterbi
+from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, Block, Waveform, tiles
 
 FACTOR = 2
 TRACKING_RATE_HZ = RATE_HZ // FACTOR
@@ -33,8 +35,23 @@ _MEASURED_LAG_SECONDS = (FIRST_LAG + np.arange(LAGS)) / TRACKING_RATE_HZ
 # (STATES, LAGS): from whole lags to the states' lags.
 _INTERPOLATION = _windowed_sinc(LAG_SECONDS[:, None] - _MEASURED_LAG_SECONDS, 2000, 5)
 _INTERPOLATION[:, 83 - FIRST_LAG :] = 0
-# A state costs 1 - NCCF (1 - 10 lag); the 1 is the same for all, so it is left out.
-_NCCF_TO_COST = np.ascontiguousarray(_INTERPOLATION.T * (10 * LAG_SECONDS - 1), np.float32)
+
+
+def _cost_bands() -> list[tuple[slice, slice, np.ndarray]]:
+    """The banded map from NCCF to state costs, as dense ``(lags, states, weights)`` pieces.
+
+    A state costs 1 - NCCF (1 - 10 lag); the 1 is the same for all, so it is left out.
+    """
+    weights = (_INTERPOLATION.T * (10 * LAG_SECONDS - 1)).astype(np.float32)
+    bands = []
+    for first, stop in itertools.pairwise((0, 160, 272, 352, STATES)):
+        used = np.flatnonzero(weights[:, first:stop].any(axis=1))
+        lags, states = slice(used[0], used[-1] + 1), slice(first, stop)
+        bands.append((lags, states, weights[lags, states].copy()))
+    return bands
+
+
+_COST_BANDS = _cost_bands()
 
 
 def low_band_level(waveform: Waveform) -> float:
@@ -61,13 +78,20 @@ def track_kaldi_pitch(block: Block, level: float) -> tuple[np.ndarray, np.ndarra
         both ``(block.frames,)``.
     """
     low = decimate(block.samples, _LOW_PASS / np.float32(level), FACTOR)[PADDING // FACTOR :]
-    products, energies = correlation_terms(
-        low, HOP // FACTOR, block.frames, WINDOW, FIRST_LAG, LAGS
-    )
-    states = cheapest_path(normalise(products, energies, BALLAST) @ _NCCF_TO_COST)
-    voicing = normalise(products, energies, SILENCE_BALLAST)
-    nccf = np.einsum("fl,fl->f", voicing, _INTERPOLATION[states])
-    return (1 / LAG_SECONDS[states]).astype(np.float32), np.clip(nccf, -1, 1)
+    hop = HOP // FACTOR
+    search = JumpViterbi(block.frames, STATES, JUMP_COST)
+    voicing = np.empty((block.frames, LAGS), np.float32)
+    for first, count in tiles(0, block.frames):
+        terms = correlation_terms(low[first * hop :], hop, count, WINDOW, FIRST_LAG, LAGS)
+        voicing[first : first + count] = normalise(*terms, SILENCE_BALLAST)
+        damped = normalise(*terms, BALLAST)
+        costs = np.empty((count, STATES), np.float32)
+        for lags, states, weights in _COST_BANDS:
+            np.matmul(damped[:, lags], weights, out=costs[:, states])
+        search.advance(costs)
+    path = search.cheapest_path()
+    nccf = np.einsum("fl,fl->f", voicing, _INTERPOLATION[path])
+    return (1 / LAG_SECONDS[path]).astype(np.float32), np.clip(nccf, -1, 1)
 
 
 def voicing_probability(nccf: np.ndarray) -> np.ndarray:
@@ -87,45 +111,3 @@ def kaldi_pitch_features(f0_hz: np.ndarray, nccf: np.ndarray) -> np.ndarray:
     slope = correlate1d(log_f0, np.arange(-2, 3) / 10, mode="nearest")
     voicing = (1.0001 - nccf) ** 0.15 - 1
     return np.stack([2 * voicing, 2 * (log_f0 - weighted / total), 10 * slope], axis=1)
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def cheapest_path(costs: np.ndarray) -> np.ndarray:
-    """Viterbi over ``(frames, states)`` costs, where a jump of d states costs ``JUMP_COST d^2``.
-
-    The best predecessor of every state lies on the lower envelope of one parabola a state, which
-    takes linear time to build (Felzenszwalb and Huttenlocher, 2012).
-    """
-    frames, states = costs.shape
-    came_from = np.empty((frames, states), np.uint16)
-    total = np.zeros(states)  # in units of JUMP_COST
-    height = np.empty(states)
-    owners, borders = np.empty(states, np.intp), np.empty(states + 1)
-    for frame in range(frames):
-        for state in range(states):
-            height[state] = total[state] + state * state
-        top = 0
-        owners[0], borders[0] = 0, -np.inf
-        for state in range(1, states):
-            while True:
-                border = (height[state] - height[owners[top]]) / (2 * (state - owners[top]))
-                if border > borders[top]:
-                    break
-                top -= 1
-            top += 1
-            owners[top], borders[top] = state, border
-        borders[top + 1] = np.inf
-        top = 0
-        for state in range(states):
-            while borders[top + 1] < state:
-                top += 1
-            owner = owners[top]
-            came_from[frame, state] = owner
-            total[state] = (
-                height[owner] + state * (state - 2 * owner) + costs[frame, state] / JUMP_COST
-            )
-    path = np.empty(frames, np.intp)
-    path[-1] = total.argmin()
-    for frame in range(frames - 1, 0, -1):
-        path[frame - 1] = came_from[frame, path[frame]]
-    return path

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from scipy.signal import firwin
 
-from emotion.frontend.correlation import correlation_terms, decimate, lagged_products, normalise
-from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, Block
+from emotion.frontend.correlation import correlation_terms, decimate, normalise
+from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, Block, tiles
 from emotion.frontend.waveform import WINDOW as FRAME_WINDOW
 
 LOWEST_HZ, HIGHEST_HZ = 50, 550
@@ -50,31 +50,39 @@ def track_rapt(block: Block, level: float) -> tuple[np.ndarray, np.ndarray]:
         unvoiced.
     """
     samples = block.samples / np.float32(level)
-    coarse = correlation_terms(
-        decimate(samples, _LOW_PASS, FACTOR)[PADDING // FACTOR :],
-        HOP // FACTOR,
-        block.frames,
-        WINDOW // FACTOR,
-        COARSE_FIRST_LAG,
-        COARSE_LAGS,
-    )
-    fine = correlation_terms(samples[PADDING:], HOP, block.frames, WINDOW, FIRST_LAG, LAGS)
-    lags, peaks, counts = _find_candidates(normalise(*coarse, BALLAST), normalise(*fine, BALLAST))
+    low = decimate(samples, _LOW_PASS, FACTOR)
+    found = []
+    for first, count in tiles(0, block.frames):
+        start = PADDING + first * HOP
+        coarse = correlation_terms(
+            low[start // FACTOR :],
+            HOP // FACTOR,
+            count,
+            WINDOW // FACTOR,
+            COARSE_FIRST_LAG,
+            COARSE_LAGS,
+        )
+        fine = correlation_terms(samples[start:], HOP, count, WINDOW, FIRST_LAG, LAGS)
+        found.append(_find_candidates(normalise(*coarse, BALLAST), normalise(*fine, BALLAST)))
+    lags, peaks, counts = map(np.concatenate, zip(*found, strict=True))
     onset, offset = _switch_costs(samples, block.frames)
-    f0_hz, nccf = _choose_candidates(lags, peaks, counts, onset, offset)
-    return _at_frame_centres(f0_hz), nccf
+    return _at_frame_centres(*_choose_candidates(lags, peaks, counts, onset, offset))
 
 
-def _at_frame_centres(f0_hz: np.ndarray) -> np.ndarray:
-    """Move each estimate along its contour to the centre of the filter bank's frame.
+def _at_frame_centres(f0_hz: np.ndarray, nccf: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Move the track to the centres of the filter bank's frames.
 
-    RAPT's short window starts with the frame, so it measures up to 8 ms before the centre.
+    RAPT's short window starts with the frame, so it measures up to 8 ms before the centre. A glide
+    is interpolated there, and voicing starts or stops with the nearer measurement.
     """
-    step = np.diff(f0_hz, append=f0_hz[-1:])
-    measured_at = (WINDOW + RATE_HZ / np.maximum(f0_hz, LOWEST_HZ)) / 2
-    frames_early = (FRAME_WINDOW / 2 - measured_at) / HOP
-    glides = np.abs(step) < FASTEST_GLIDE_PER_FRAME * f0_hz
-    return f0_hz + glides * frames_early * step
+    following = np.minimum(np.arange(1, len(f0_hz) + 1), len(f0_hz) - 1)
+    next_hz = f0_hz[following]
+    period = RATE_HZ / np.maximum(np.where(f0_hz > 0, f0_hz, next_hz), LOWEST_HZ)
+    frames_early = (FRAME_WINDOW - WINDOW - period) / (2 * HOP)
+    glides = np.abs(next_hz - f0_hz) < FASTEST_GLIDE_PER_FRAME * f0_hz
+    switches = ((f0_hz > 0) != (next_hz > 0)) & (frames_early > 0.5)
+    share = glides * frames_early + switches
+    return f0_hz + share * (next_hz - f0_hz), nccf + share * (nccf[following] - nccf)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", inline="always")
@@ -91,7 +99,7 @@ def _find_candidates(
     """Find the NCCF's peaks at 2 kHz and refine them at the full rate.
 
     Returns:
-        Lags in samples and peak heights, both ``(frames, CANDIDATES)``, and how many each frame has.
+        Lags in samples and peak heights, both ``(frames, CANDIDATES)``, and each frame's count.
     """
     frames = len(coarse)
     lags = np.zeros((frames, CANDIDATES), np.float32)

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import scipy.fft
 
-from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, WINDOW, Block
+from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, WINDOW, Block, tiles
 
 FFT_SIZE = 256
 BINS = FFT_SIZE // 2 + 1
@@ -15,8 +15,6 @@ BAND_RANGE_HZ = (64, 3800)
 INT16_SCALE = 32768
 FFV_FILTERS = 7
 FFV_PRE_EMPHASIS = 0.97
-# Frames transformed together: few enough for their spectra to stay in the processor's cache.
-TILE_FRAMES = 128
 
 
 def _mel(hertz: np.ndarray) -> np.ndarray:
@@ -80,7 +78,7 @@ def frequency_variation(block: Block, level: float) -> np.ndarray:
 
     Returns:
         ``(frames, FFV_FILTERS)``: how well the spectra of a frame's two halves match once one is
-        dilated, from a very fast change of pitch one way to a very fast change the other way.
+        dilated, from a very fast fall in pitch, through none, to a very fast rise.
     """
     emphasised = block.samples[1:] - np.float32(FFV_PRE_EMPHASIS) * block.samples[:-1]
     emphasised /= np.float32(level)
@@ -91,19 +89,18 @@ def frequency_variation(block: Block, level: float) -> np.ndarray:
         _power_spectra(emphasised[later_start:], block.kept, _LATER_WINDOW),
         strict=True,
     )
-    tiles = [
+    filtered = [
         _FFV_FILTERS
         @ _similarities(np.sqrt(earlier), np.sqrt(later), _STEPS, _BIN_BELOW, _SHARE_ABOVE)
         for earlier, later in halves
     ]
-    return np.concatenate(tiles, axis=1).T
+    return np.concatenate(filtered, axis=1).T
 
 
 def _power_spectra(samples: np.ndarray, frames: slice, window: np.ndarray) -> Iterator[np.ndarray]:
     """Yield ``(BINS, frames)`` a tile at a time; frame ``i`` starts at ``samples[i * HOP]``."""
-    for first in range(frames.start, frames.stop, TILE_FRAMES):
-        windowed = _windowed(samples[first * HOP :], min(TILE_FRAMES, frames.stop - first), window)
-        yield _power_by_bin(scipy.fft.rfft(windowed))
+    for first, count in tiles(frames.start, frames.stop):
+        yield _power_by_bin(scipy.fft.rfft(_windowed(samples[first * HOP :], count, window)))
 
 
 @numba.njit(cache=True, nogil=True)
@@ -126,6 +123,13 @@ def _power_by_bin(spectra: np.ndarray) -> np.ndarray:
     return power
 
 
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _between_bins(spectra: np.ndarray, tap: tuple[np.uintp, float], frame: int) -> float:
+    below, share = tap
+    low, high = spectra[below, frame], spectra[below + np.uintp(1), frame]
+    return low + share * (high - low)
+
+
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _similarities(
     earlier: np.ndarray,
@@ -134,26 +138,35 @@ def _similarities(
     bin_below: np.ndarray,
     share_above: np.ndarray,
 ) -> np.ndarray:
-    """Cosine similarity of one ``(BINS, frames)`` spectrum with the other dilated, for each step."""
+    """Each step's cosine similarity of one ``(BINS, frames)`` spectrum with the other, dilated."""
     frames = earlier.shape[1]
-    out = np.zeros((len(steps), frames), np.float32)
+    out = np.empty((len(steps), frames), np.float32)
     plain_energy = np.empty(frames, np.float32)
-    dilated_energy = np.empty(frames, np.float32)
+    products, energy = np.empty(frames, np.float32), np.empty(frames, np.float32)
     for row in range(len(steps)):
         plain, dilated = (earlier, later) if steps[row] < 0 else (later, earlier)
-        plain_energy[:] = 0
-        dilated_energy[:] = 0
-        for index in range(BINS):
-            below, share = bin_below[row, index], share_above[row, index]
-            above = below + np.uintp(1)
+        if row == 0 or (steps[row] < 0) != (steps[row - 1] < 0):
+            plain_energy.fill(0)
+            for index in range(BINS):
+                for frame in range(frames):
+                    plain_energy[frame] += plain[index, frame] ** 2
+        products.fill(0)
+        energy.fill(0)
+        # Three bins a pass (129 is 3 x 43) cut the traffic to the running sums.
+        for index in range(0, BINS, 3):
+            below, share = bin_below[row, index:], share_above[row, index:]
+            tap_a, tap_b, tap_c = (below[0], share[0]), (below[1], share[1]), (below[2], share[2])
             for frame in range(frames):
-                low = dilated[below, frame]
-                value = low + share * (dilated[above, frame] - low)
-                out[row, frame] += value * plain[index, frame]
-                dilated_energy[frame] += value * value
-                plain_energy[frame] += plain[index, frame] * plain[index, frame]
+                a = _between_bins(dilated, tap_a, frame)
+                b = _between_bins(dilated, tap_b, frame)
+                c = _between_bins(dilated, tap_c, frame)
+                energy[frame] += a * a + b * b + c * c
+                products[frame] += (
+                    a * plain[index, frame]
+                    + b * plain[index + 1, frame]
+                    + c * plain[index + 2, frame]
+                )
         for frame in range(frames):
-            out[row, frame] /= np.sqrt(
-                plain_energy[frame] * dilated_energy[frame] + np.float32(1e-30)
-            )
+            norm = np.sqrt(plain_energy[frame] * energy[frame] + np.float32(1e-30))
+            out[row, frame] = products[frame] / norm
     return out

@@ -22,6 +22,8 @@ PADDING = 320
 # A block is tracked with this many more frames either side, within which Viterbi paths merge.
 BLOCK_FRAMES = 6000
 MARGIN_FRAMES = 200
+# Frames handled together: few enough for their spectra or lags to stay in the processor's cache.
+TILE_FRAMES = 256
 SPOOL_MEMORY_BYTES = 32 << 20
 
 _SAMPLE_BYTES = np.dtype(np.float32).itemsize
@@ -40,6 +42,12 @@ class Block:
     samples: np.ndarray
     frames: int
     kept: slice
+
+
+def tiles(first: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Cut a range of frames into ``(first, count)`` pieces of at most `TILE_FRAMES`."""
+    for start in range(first, stop, TILE_FRAMES):
+        yield start, min(TILE_FRAMES, stop - start)
 
 
 class Waveform:

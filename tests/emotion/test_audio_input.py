@@ -1,0 +1,208 @@
+import math
+import struct
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import soundfile
+
+from emotion.audio.resample import resample_chunks
+from emotion.audio.source import read_audio
+from emotion.frontend.source import FrontEnd
+from framescore.data.recording import Recording, RoleFile
+from framescore.errors import InputError
+
+
+def sweep(rate, seconds=2.0):
+    """A chirp has one position at which it matches itself, so it shows any delay."""
+    times = np.arange(round(rate * seconds)) / rate
+    return (0.5 * np.sin(2 * np.pi * (200 * times + 300 * times**2))).astype(np.float32)
+
+
+def read(path, key=None, rate=8000):
+    return np.concatenate(list(read_audio(RoleFile(path, "audio", key), rate)))
+
+
+def error_db(samples, expected):
+    inside = slice(800, len(expected) - 800)
+    return 20 * np.log10(np.std(samples[inside] - expected[inside]) / np.std(expected))
+
+
+def encode(path, codec, pieces, rate=48000, video=False, options=None):
+    """Write ``(start in seconds, (channels, samples))`` pieces, beside a video that starts at 0."""
+    with av.open(str(path), "w", options=options) as container:
+        if video:
+            pictures = container.add_stream("mpeg4", 10, width=32, height=32)
+        if pieces:
+            layout = "mono" if len(pieces[0][1]) == 1 else "stereo"
+            sound = container.add_stream(codec, rate, layout=layout)
+        if video:
+            for _ in range(20):
+                black = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
+                container.mux(pictures.encode(black))
+            container.mux(pictures.encode())
+        for start, samples in pieces:
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", layout)
+            frame.rate, frame.time_base, frame.pts = rate, Fraction(1, rate), round(start * rate)
+            container.mux(sound.encode(frame))
+        if pieces:
+            container.mux(sound.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("format", "subtype", "rate"),
+    [
+        ("WAV", "PCM_U8", 11025),
+        ("WAV", "PCM_16", 16000),
+        ("WAVEX", "PCM_24", 96000),
+        ("WAV", "FLOAT", 44100),
+        ("WAV", "ULAW", 8000),
+        ("WAV", "ALAW", 8000),
+        ("RF64", "PCM_16", 6000),
+        ("FLAC", "PCM_16", 22050),
+        ("NIST", "PCM_16", 16000),
+        ("NIST", "ULAW", 8000),
+        ("AIFF", "PCM_16", 16000),
+    ],
+)
+def test_uncompressed_formats_are_known_by_content(tmp_path, format, subtype, rate):
+    path = tmp_path / "misnamed.dat"
+    soundfile.write(path, sweep(rate), rate, subtype, format=format)
+    samples = read(path)
+    assert (samples.dtype, len(samples)) == (np.float32, 16000)
+    assert error_db(samples, sweep(8000)) < -33
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "video"),
+    [("a.mp3", "mp3", False), ("a.m4a", "aac", False), ("a.mp4", "aac", True)],
+)
+def test_lossy_formats_have_no_encoder_delay(tmp_path, name, codec, video):
+    samples = read(encode(tmp_path / name, codec, [(0, sweep(48000)[None])], video=video))
+    assert abs(len(samples) - 16000) < 200
+    assert error_db(samples, sweep(8000)) < -20
+
+
+def test_a_sound_track_that_starts_late_or_has_a_gap_keeps_the_videos_clock(tmp_path):
+    piece = np.full((1, 24000), 0.5, np.float32)
+    path = encode(tmp_path / "a.mkv", "pcm_s16le", [(0.25, piece), (1.25, piece)], video=True)
+    edges = np.flatnonzero(np.diff(read(path) > 0.25, append=False)) / 8000
+    np.testing.assert_allclose(edges, [0.25, 0.75, 1.25, 1.75], atol=0.002)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.nist", "a.m4a", "indexed_first.m4a"])
+@pytest.mark.parametrize("share", [0, 0.001, 0.5])
+def test_empty_and_truncated_files_are_refused_by_name(tmp_path, name, share):
+    path = tmp_path / name
+    if path.suffix == ".m4a":
+        options = {"movflags": "faststart"} if name.startswith("indexed") else None
+        encode(path, "aac", [(0, sweep(48000)[None])], options=options)
+    else:
+        soundfile.write(path, sweep(16000), 16000)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(InputError, match=name):
+        read(path)
+
+
+def test_a_truncated_mp3_gives_what_is_there(tmp_path):
+    path = encode(tmp_path / "a.mp3", "mp3", [(0, sweep(48000)[None])])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    samples = read(path)
+    assert 7000 < len(samples) < 9000
+    assert error_db(samples, sweep(8000)[: len(samples)]) < -20
+
+
+@pytest.mark.parametrize("declared_bytes", [0xFFFFFFFF, 0x7FFFFFFF])
+def test_a_wav_written_to_a_pipe_is_not_taken_for_truncated(tmp_path, declared_bytes):
+    path = tmp_path / "piped.wav"
+    soundfile.write(path, sweep(8000), 8000)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:40] + struct.pack("<I", declared_bytes) + whole[44:])
+    assert len(read(path)) == 16000
+
+
+def test_what_is_not_audio_gets_a_reason(tmp_path):
+    (tmp_path / "notes.wav").write_text("time,arousal\n0,1\n")
+    header = b"NIST_1A\n   1024\nsample_coding -s27 ulaw,embedded-shorten-v2.00\nend_head\n"
+    (tmp_path / "call.sph").write_bytes(header.ljust(1024) + b"ajkg" + bytes(999))
+    soundfile.write(tmp_path / "nothing.wav", np.zeros(0), 8000)
+    soundfile.write(tmp_path / "nan.wav", np.array([0, np.nan] * 400), 8000, "FLOAT")
+    soundfile.write(tmp_path / "slow.wav", np.zeros(400), 2)
+    encode(tmp_path / "mute.mp4", None, [], video=True)
+    reasons = {
+        "notes.wav": "not a readable audio",
+        "call.sph": "sph2pipe",
+        "nothing.wav": "no samples",
+        "nan.wav": "NaN",
+        "slow.wav": "2 Hz",
+        "mute.mp4": "no sound track",
+        "absent.wav": "No such file",
+    }
+    for name, reason in reasons.items():
+        with pytest.raises(InputError, match=f"{name}.*{reason}"):
+            read(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["call.wav", "call.m4a"])
+def test_a_key_picks_one_side_of_a_call(tmp_path, name):
+    path, sides = tmp_path / name, np.stack([sweep(8000), sweep(8000)[::-1]])
+    if path.suffix == ".wav":
+        soundfile.write(path, sides.T, 8000)
+    else:
+        encode(path, "aac", [(0, sides)], rate=8000)
+    for key, side in {"0": 0, "1": 1, "left": 0, "B": 1}.items():
+        assert error_db(read(path, key), sides[side]) < -15
+    for key in ("2", "-1", "agent"):
+        with pytest.raises(InputError, match="numbered from 0"):
+            read(path, key)
+    with pytest.raises(InputError, match=r"different sounds.*audio_key"):
+        read(path)
+    parts = FrontEnd().parts(Recording.of_files("call", audio=path))
+    assert [(part.id, part.files["audio"].key) for part in parts] == [
+        ("call_0", "0"),
+        ("call_1", "1"),
+    ]
+    assert FrontEnd().parts(parts[1]) == [parts[1]]
+
+
+@pytest.mark.parametrize(("gain", "mixes"), [(1, True), (0.5, True), (0, False), (-1, False)])
+def test_only_channels_with_the_same_sound_are_mixed(tmp_path, gain, mixes):
+    path = tmp_path / "stereo.wav"
+    soundfile.write(path, sweep(8000)[:, None] * [1, gain], 8000)
+    if mixes:
+        assert error_db(read(path), sweep(8000) * (1 + gain) / 2) < -60
+    else:
+        with pytest.raises(InputError, match="different sounds"):
+            read(path)
+
+
+RATE_PAIRS = [(16000, 8000), (44100, 8000), (44101, 8000), (8000, 16000), (7999, 16000)]
+
+
+@pytest.mark.parametrize(("rate", "to_rate"), RATE_PAIRS)
+def test_resampling_gives_the_signal_at_the_new_times(rate, to_rate):
+    resampled = np.concatenate(list(resample_chunks([sweep(rate)], rate, to_rate)))
+    assert error_db(resampled, sweep(to_rate)) < -65
+
+
+@pytest.mark.parametrize(("hertz", "lowest", "highest"), [(3700, 0.99, 1.01), (4300, 0, 5e-4)])
+def test_resampling_keeps_the_filter_banks_band_and_drops_aliases(hertz, lowest, highest):
+    tone = np.sin(2 * np.pi * hertz * np.arange(44100) / 44100)
+    resampled = np.concatenate(list(resample_chunks([tone], 44100, 8000)))
+    assert lowest <= resampled[500:-500].std() / tone.std() <= highest
+
+
+@pytest.mark.parametrize(("rate", "to_rate"), RATE_PAIRS)
+def test_resampling_does_not_depend_on_the_chunks(rate, to_rate):
+    random = np.random.default_rng(0)
+    for length in (1, 7, *random.integers(100, 5000, 6)):
+        samples = random.normal(size=length).astype(np.float32)
+        chunks = np.split(samples, np.sort(random.integers(0, length, 30)))
+        whole = np.concatenate(list(resample_chunks([samples], rate, to_rate)))
+        assert len(whole) == math.ceil(Fraction(int(length) * to_rate, rate))
+        np.testing.assert_array_equal(
+            np.concatenate(list(resample_chunks(chunks, rate, to_rate))), whole
+        )
