@@ -14,8 +14,8 @@ from framescore.errors import InputError, listing
 from framescore.media.video import Video
 
 SMOOTHING_SECONDS = 0.4
-SLACK = 0.04
-"""The window stays put until the smoothed box strays by this share of its longer side."""
+SLACK = 0.05
+"""The window stays put until the smoothed box strays by this share of its mean side."""
 MIN_VISIBLE_SHARE = 0.25
 MIN_SIDE_PIXELS = 2
 
@@ -166,7 +166,7 @@ def steady(boxes: np.ndarray, sigma_frames: float) -> np.ndarray:
     # Centres, so that a change of size does not move the picture sideways.
     centred = np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
     smooth = _smooth(centred, sigma_frames)
-    slack = SLACK * smooth[:, 2:].max(axis=1, keepdims=True)
+    slack = SLACK * np.sqrt(np.abs(smooth[:, 2:].prod(axis=1, keepdims=True)))
     window = np.median(centred[: int(8 * sigma_frames) + 1], axis=0)
     for frame, (low, high) in enumerate(zip(smooth - slack, smooth + slack, strict=True)):
         window = centred[frame] = np.minimum(np.maximum(window, low), high)

@@ -198,7 +198,7 @@ class CutDetector:
         if previous is None:
             return False
         change = cv2.norm(thumbnail, previous, cv2.NORM_L1) / thumbnail.size
-        usual = max(self._changes, default=0.0)
+        usual = max(self._changes, default=np.inf)
         self._changes.append(change)
         return change > max(self._MIN_GREY_CHANGE, self._MIN_SURPRISE * usual)
 

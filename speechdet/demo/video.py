@@ -37,9 +37,9 @@ def _movements(
         return gaussian_filter1d((urge < limit).astype(float), 0.12 * rate_hz)[:, None]
 
     liveliness, tempo_seconds = rng.uniform(0.8, 1.25), rng.uniform(0.07, 0.11)
-    gestures = bouts(0.7, 0.1)[:, None] * noise(tempo_seconds, 2, 2) * rng.uniform(3, 5, (2, 1))
+    gestures = bouts(0.62, 0.14)[:, None] * noise(tempo_seconds, 2, 2) * rng.uniform(3, 5, (2, 1))
     fidgets = bouts(0.15, 0.25)[:, None] * noise(0.25, 2, 2) * 3.5
-    nods = bouts(0.55, 0.12) * noise(tempo_seconds, 2) * [1.0, 2.2]
+    nods = bouts(0.5, 0.15) * noise(tempo_seconds, 2) * [1.0, 2.2]
     return noise(1.5, 2) * [1.5, 0.5], liveliness * nods, liveliness * (gestures + fidgets)
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from framescore.data.recording import Recording
-from framescore.errors import InputError
 from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH
 from speechdet.trajectories.preview import write_preview
 from speechdet.trajectories.scene import Scene, people_in
@@ -39,8 +38,6 @@ def extract_trajectories(
     """
     by_video = defaultdict(list)
     for recording in recordings:
-        if "video" not in recording.files:
-            raise InputError(f"{recording.id}: no video to track. Give one as video=FILE.")
         by_video[recording.files["video"].path].append(recording)
     for sharing in by_video.values():
         people = [person for recording in sharing for person in people_in(recording)]

@@ -12,16 +12,18 @@ import numpy as np
 from framescore.errors import InputError
 from speechdet.trajectories import layout
 from speechdet.trajectories.histograms import PATCH_PIXELS
-from speechdet.trajectories.planes import PAD
+from speechdet.trajectories.planes import fill_plane
 from speechdet.trajectories.pyramid import Level, scales
 
 WANG_TRACK_LENGTH = 15
 WANG_STATIC_PIXELS = math.sqrt(3)
 MAX_TRACK_LENGTH = 100
 MAX_FRAME_PIXELS = 2560 * 1440
+MAX_SIDE_PIXELS = 8192
+"""The kernels hold coordinates in float32, to a thousandth of a pixel."""
 
-_FRAMES_A_JOB = 24
-_BLOCK_PIXELS = 3_000_000
+_FRAMES_A_JOB = 16
+_BLOCK_PIXELS = 2_000_000
 
 
 def dense_trajectories(
@@ -65,7 +67,11 @@ def check_settings(
     size: tuple[int, ...], track_length: int, static_pixels: float, origin: str = "frames"
 ) -> None:
     """Raise InputError unless frames of this (height, width) can be tracked with these settings."""
-    if min(size) < PATCH_PIXELS or math.prod(size) > MAX_FRAME_PIXELS:
+    if (
+        min(size) < PATCH_PIXELS
+        or max(size) > MAX_SIDE_PIXELS
+        or math.prod(size) > MAX_FRAME_PIXELS
+    ):
         raise InputError(
             f"{origin}: {size[1]}x{size[0]} pixels cannot be tracked, expected from "
             f"{PATCH_PIXELS}x{PATCH_PIXELS} to 2560x1440. Resize, or set `crop_pixels` to 100."
@@ -106,18 +112,20 @@ class Extractor:
         check_settings(size, track_length, static_pixels)
         height, width = size
         self._track_length, self._static_pixels = track_length, float(static_pixels)
+        if workers is not None and not 1 <= workers <= 1024:
+            raise InputError(
+                f"workers is {workers}, expected 1 to 1024. Leave it out for all cores."
+            )
         self._workers = workers or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         self._pool = _thread_pool(self._workers, os.getpid())
         fitting = max(_BLOCK_PIXELS // (height * width), 4)
         self._block_frames = min(_FRAMES_A_JOB * self._workers, fitting)
-        self._ring_frames = 2 * self._block_frames + track_length + 1
+        self._ring_frames = 3 * self._block_frames + track_length + 1
         self._levels = [
             Level((height, width), scale, self._ring_frames, track_length)
             for scale in scales(height, width)
         ]
         self._no_rows = self._levels[0].take_rows(0)
-        self._block = np.empty((self._block_frames, height, width), np.uint8)
-        self._gathered = 0
         self._jobs: list[Future[None]] = []
         # How many frames have been handed to each stage.
         self._stored = self._flowed = self._followed = self._described = 0
@@ -125,48 +133,35 @@ class Extractor:
 
     def push(self, frame: np.ndarray) -> np.ndarray:
         """Add a uint8 ``(height, width)`` frame. Returns Wang's rows, most often none."""
-        self._block[self._gathered] = frame
-        self._gathered += 1
-        return self._step() if self._gathered == self._block_frames else self._no_rows
+        plane = self._levels[0].greys[self._stored % self._ring_frames]
+        fill_plane(np.ascontiguousarray(frame), plane)
+        self._stored += 1
+        return self._no_rows if self._stored % self._block_frames else self._step()
 
     def finish(self) -> np.ndarray:
         """End the shot, and return the remaining rows."""
-        batches = [self._step(), self._step(is_last=True), self._collect()]
-        return np.concatenate(batches)
+        return np.concatenate([self._step(), self._step(is_last=True), self._collect(self._jobs)])
 
     def _step(self, is_last: bool = False) -> np.ndarray:
-        """Move every stage on by one block."""
-        for job in self._jobs:
-            job.result()
-        to_follow = (self._followed, self._flowed)
-        self._store_block()
+        """Move every stage on by one block. New work is queued first, so no worker runs dry."""
         bounds = np.linspace(self._flowed, max(self._stored - 1, 0), self._workers + 1).astype(int)
+        earlier_jobs = self._jobs
         self._jobs = [
             self._pool.submit(self._find_motion, start, stop)
             for start, stop in pairwise(bounds)
             if start < stop
         ]
-        self._followed, self._flowed = self._flowed, int(bounds[-1])
-        rows = self._take_rows()
-        settled = self._followed if is_last else max(self._followed - self._track_length + 1, 0)
-        to_describe, self._described = (self._described, settled), settled
+        rows = self._collect(earlier_jobs)
         for level in self._levels:
-            level.follow(to_follow, self._static_pixels)
-            self._jobs += map(self._pool.submit, level.describing_jobs(to_describe))
+            level.follow((self._followed, self._flowed), self._static_pixels)
+        self._followed, self._flowed = self._flowed, int(bounds[-1])
+        settled = self._followed if is_last else max(self._followed - self._track_length + 1, 0)
+        self._jobs += [
+            self._pool.submit(self._describe, name, (self._described, settled))
+            for name in layout.HISTOGRAM_BINS
+        ]
+        self._described = settled
         return rows
-
-    def _collect(self) -> np.ndarray:
-        for job in self._jobs:
-            job.result()
-        return self._take_rows()
-
-    def _store_block(self) -> None:
-        greys, width = self._levels[0].greys, self._levels[0].width
-        slots = np.arange(self._stored, self._stored + self._gathered) % self._ring_frames
-        block = self._block[: self._gathered]
-        greys[slots, :, PAD : PAD + width] = block
-        greys[slots, :, PAD - 1], greys[slots, :, PAD + width] = block[:, :, 1], block[:, :, -2]
-        self._stored, self._gathered = self._stored + self._gathered, 0
 
     def _find_motion(self, start: int, stop: int) -> None:
         """Grey levels, corners and flow for a range of frames, at every scale."""
@@ -177,7 +172,14 @@ class Extractor:
         for level, coarser in zip(levels[::-1], [None, *levels[:0:-1]], strict=True):
             level.find_flow(levels[0], coarser, slots)
 
-    def _take_rows(self) -> np.ndarray:
+    def _describe(self, name: str, frames: tuple[int, int]) -> None:
+        for level in self._levels:
+            level.describe(name, frames)
+
+    def _collect(self, jobs: list[Future[None]]) -> np.ndarray:
+        """Wait for jobs, and take the rows that they complete."""
+        for job in jobs:
+            job.result()
         rows = np.concatenate([level.take_rows(self._described) for level in self._levels])
         rows = rows[np.argsort(rows[:, layout.END_FRAME], kind="stable")]
         rows[:, layout.FRACTION_X] = rows[:, layout.MEAN_X] / self._levels[0].width

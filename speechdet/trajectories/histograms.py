@@ -118,9 +118,9 @@ def _read_edge(sums: np.ndarray, left: int, is_flow: bool, edges: np.ndarray, at
 
 @helper
 def _accumulate(
-    edges: np.ndarray, at: int, is_flow: bool, weight: float, row: np.ndarray, column: int
+    edges: np.ndarray, at: int, is_flow: bool, frames: float, row: np.ndarray, column: int
 ) -> None:
-    """Normalise one frame's four cells and add them to a row.
+    """Normalise one frame's four cells and add them to a row's mean over ``frames``.
 
     ``edges[at + 2 * i + side]`` holds the sums at the patch's top, middle and bottom.
     """
@@ -130,7 +130,7 @@ def _accumulate(
     mass = max(total(whole), np.float32(0)) + np.float32(CELLS * bins * _FLOOR)
     if is_flow:
         mass += edges[at + 4, 8] - edges[at, 8] + edges[at + 5, 8] - edges[at + 1, 8]
-    gain = np.float32(weight * weight) / mass
+    gain = np.float32(1) / (mass * frames * frames)
     for cell in range(CELLS):
         top, first = at + cell // 2 + 2 * (cell % 2), column + cell * bins
         histogram = max(load(edges, (top + 2, 0)) - load(edges, (top, 0)), 0) + _FLOOR
@@ -142,8 +142,10 @@ def _accumulate(
 
 @helper
 def _cover(covers: np.ndarray, left: int, change: int) -> None:
-    for block in range(left // LANES, (left + PATCH_PIXELS - 1) // LANES + 1):
-        covers[np.uintp(block)] += change
+    """Count a patch in or out of the blocks under it. A fixed loop spares a mispredicted branch."""
+    for x in range(0, PATCH_PIXELS, LANES):
+        covers[np.uintp((left + x) // LANES)] += change
+    covers[np.uintp((left + PATCH_PIXELS - 1) // LANES)] += change
 
 
 @helper
@@ -175,15 +177,16 @@ def describe(
     _, _, height, stride = ring.shape
     length = paths.shape[1] - 1
     span_values = CELLS * (_DIRECTIONS + is_flow)
-    span_frames = np.zeros(TIME_SPANS, np.int64)
+    spans, span_frames = np.empty(length, np.int64), np.zeros(TIME_SPANS, np.float32)
     for step in range(length):
-        span_frames[step * TIME_SPANS // length] += 1
+        spans[step] = step * TIME_SPANS // length
+        span_frames[spans[step]] += 1
     sums = np.empty((_DIRECTIONS + 1, stride), np.float32)
     covers = np.zeros((stride - 2 * PAD) // LANES, np.int64)
     # A linked list of the patches that start on each row.
     heads, following = np.empty(height + 1, np.int64), np.empty(len(ends), np.int64)
     lefts = np.empty(len(ends), np.int64)
-    edges = np.empty((6 * len(ends), 2 * LANES), np.float32)
+    edges = np.empty((6 * len(ends), _DIRECTIONS + is_flow), np.float32)
     first = last = 0
     for frame in range(frames[0], frames[1]):
         while first < len(ends) and ends[first] <= frame:
@@ -201,16 +204,16 @@ def describe(
             following[track], heads[top] = heads[top], track
         planes = ring[frame % len(ring)]
         for y in range(height + 1):
-            for edge in range(min(y // _CELL_PIXELS, 2) + 1):
-                track = heads[y - edge * _CELL_PIXELS]
+            for edge in range(3):
+                track = heads[y - edge * _CELL_PIXELS] if y >= edge * _CELL_PIXELS else -1
                 while track >= 0:
                     at = 6 * (track - first)
                     _read_edge(sums, lefts[track], is_flow, edges, at + 2 * edge)
                     if edge != 1:
                         _cover(covers, lefts[track], 1 - edge)
                     if edge == 2:
-                        span = (frame - ends[track] + length) * TIME_SPANS // length
+                        span = spans[frame - ends[track] + length]
                         start = column + span * span_values
-                        _accumulate(edges, at, is_flow, 1 / span_frames[span], rows[track], start)
+                        _accumulate(edges, at, is_flow, span_frames[span], rows[track], start)
                     track = following[track]
             _add_row(planes, channel, is_flow, y, covers, sums)

@@ -37,6 +37,14 @@ def row_size(track_length: int = 15) -> int:
     return HEADER + descriptor_size(track_length)
 
 
+def histogram_columns(name: str, track_length: int = 15) -> slice:
+    """Where one of ``HISTOGRAM_BINS`` lies in Wang's row."""
+    sizes = [TIME_SPANS * CELLS * bins for bins in HISTOGRAM_BINS.values()]
+    index = list(HISTOGRAM_BINS).index(name)
+    start = HEADER + 2 * track_length + sum(sizes[:index])
+    return slice(start, start + sizes[index])
+
+
 def middle_frame(end_frame: Frames, track_length: int) -> Frames:
     """The frame that a track belongs to: the earlier, if two are equally central."""
     return end_frame - (track_length + 1) // 2

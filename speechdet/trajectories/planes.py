@@ -40,6 +40,16 @@ def new_planes(*shape: int) -> np.ndarray:
     return buffer[skip : skip + size].reshape(padded)
 
 
+@kernel
+def fill_plane(image: np.ndarray, plane: np.ndarray) -> None:
+    """Copy a uint8 image into a plane."""
+    height, width = image.shape
+    for y in range(height):
+        for x in range(width):
+            plane[y, np.uintp(PAD + x)] = image[y, x]
+        mirror_edges(plane, y, width)
+
+
 class Filter(NamedTuple):
     """Along one axis: output i is ``weights[i] @ input[starts[i] : starts[i] + taps]``."""
 

@@ -13,6 +13,7 @@ from speechdet.trajectories.scene import Scene
 
 _HEIGHT = 600
 _MAX_TILES = 16
+_TILE_PIXELS_A_TRACK = 400
 _TRAIL, _HEAD, _LABEL = (60, 255, 90), (255, 60, 60), (255, 220, 0)
 _SUBPIXEL_BITS = 4
 
@@ -101,11 +102,15 @@ def _draw_tracks(
 ) -> None:
     length = (rows.shape[1] - layout.row_size(0)) // 2
     first, stop = np.searchsorted(ends, [number, number + length])
+    # Too many tracks hide the person. Thinning by a power of two keeps the same ones on show.
+    crowding = (stop - first) * _TILE_PIXELS_A_TRACK / (tile.shape[0] * tile.shape[1])
+    every = 2 ** math.ceil(math.log2(max(crowding, 1)))
+    shown = slice(first + -first % every, stop, every)
     zoom = np.array([tile.shape[1] / size[1], tile.shape[0] / size[0]])
-    points = ((positions(rows[first:stop]) + 0.5) * zoom * 2**_SUBPIXEL_BITS).astype(np.int32)
+    points = ((positions(rows[shown]) + 0.5) * zoom * 2**_SUBPIXEL_BITS).astype(np.int32)
     trails = [
         track[: number - int(end) + length + 1]
-        for track, end in zip(points, ends[first:stop], strict=True)
+        for track, end in zip(points, ends[shown], strict=True)
     ]
     cv2.polylines(tile, trails, False, _TRAIL, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
     heads = [trail[[-1, -1]] for trail in trails]

@@ -1,8 +1,7 @@
 """One scale of the pyramid: its recent frames, its flow and its tracks."""
 
 import math
-from collections.abc import Callable
-from functools import partial
+from functools import cache
 
 import numpy as np
 
@@ -22,6 +21,7 @@ def scales(height: int, width: int) -> list[float]:
     return [scale for scale in every if min(height, width) / scale >= PATCH_PIXELS]
 
 
+@cache
 def _antialias(scale: float) -> tuple[float, ...]:
     """The blur that a full frame gets before it is shrunk for the flow."""
     if scale == 1:
@@ -93,24 +93,16 @@ class Level:
         self._rows, self._paths = rows, np.concatenate([self._paths, paths[:kept]])
         self._ends = rows[:, layout.END_FRAME].astype(np.int64)
 
-    def describing_jobs(self, frames: tuple[int, int]) -> list[Callable[[], None]]:
-        """Jobs that sum these frames into the histograms, once every track across them has ended.
+    def describe(self, name: str, frames: tuple[int, int]) -> None:
+        """Sum frames into one descriptor, once every track across them has ended.
 
-        Each writes its own columns, so they can run at the same time.
+        Each descriptor has its own columns, so the four can be summed at the same time.
         """
-        inputs = {
-            "hog": (self.greys[:, None], 0, False),
-            "hof": (self.flows, 0, True),
-            "mbh_x": (self.flows, 0, False),
-            "mbh_y": (self.flows, 1, False),
-        }
-        jobs: list[Callable[[], None]] = []
-        column = self._rows.shape[1] - layout.HISTOGRAMS
+        ring = self.greys[:, None] if name == "hog" else self.flows
+        channel, is_flow = int(name == "mbh_y"), name == "hof"
+        column = layout.histogram_columns(name, self._paths.shape[1] - 1).start
         tracks = (self._ends, self._paths, self._rows)
-        for name, bins in layout.HISTOGRAM_BINS.items():
-            jobs.append(partial(describe, *inputs[name], self.width, frames, *tracks, column))
-            column += layout.TIME_SPANS * layout.CELLS * bins
-        return jobs if len(self._ends) else []
+        describe(ring, channel, is_flow, self.width, frames, *tracks, column)
 
     def take_rows(self, last_end_frame: int) -> np.ndarray:
         """Hand over the rows of the tracks that end by this frame."""

@@ -35,6 +35,11 @@ class Batch(NamedTuple):
     visible: np.ndarray
 
 
+def check_rate(rate_hz: float | None) -> None:
+    if rate_hz is not None and not 0 < rate_hz <= MAX_RATE_HZ:
+        raise InputError(f"rate_hz is {rate_hz}, expected frames a second. Try 20.")
+
+
 def people_in(recording: Recording) -> list[Recording]:
     """One recording for each id, if this one has boxes of several people and names none."""
     file = recording.files.get("boxes")
@@ -67,8 +72,7 @@ class Scene:
             crop_pixels: The side of the square to resize to. None keeps a whole frame as it is.
             rate_hz: Frames a second; None for the video's own.
         """
-        if rate_hz is not None and not 0 < rate_hz <= MAX_RATE_HZ:
-            raise InputError(f"rate_hz is {rate_hz}, expected frames a second. Try 20.")
+        check_rate(rate_hz)
         video = Video.open(recordings[0].files["video"].path)
         rate = fraction(rate_hz or video.rate)
         files = [recording.files.get("boxes") for recording in recordings]

@@ -12,17 +12,21 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
+from numba import extending, njit
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
 Vector = Any
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+# Untyped, because numba's annotations describe neither an intrinsic's call nor every option.
+_jit: Any = njit
+_intrinsic: Any = extending.intrinsic
+
+kernel = _jit(cache=True, nogil=True, error_model="numpy")
 """Decorates a function that Python calls."""
-helper = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
+helper = _jit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
 """Decorates a function that only kernels call. It cannot allocate or return an array."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -105,19 +109,19 @@ type_callable(abs)(lambda context: lambda value: _vector if value == _vector els
 lower_builtin(abs, _Lanes)(lambda context, builder, _, args: _call(builder, "fabs", args[0]))
 
 
-@intrinsic
+@_intrinsic
 def sqrt(typing: Any, value: Any) -> Any:
     """Square root of each lane."""
     return _vector(value), lambda context, builder, _, args: _call(builder, "sqrt", args[0])
 
 
-@intrinsic
+@_intrinsic
 def floor(typing: Any, value: Any) -> Any:
     """Each lane rounded down."""
     return _vector(value), lambda context, builder, _, args: _call(builder, "floor", args[0])
 
 
-@intrinsic
+@_intrinsic
 def full(typing: Any, value: Any) -> Any:
     """A scalar in every lane."""
     return _vector(value), lambda context, builder, _, args: _broadcast(
@@ -125,7 +129,7 @@ def full(typing: Any, value: Any) -> Any:
     )
 
 
-@intrinsic
+@_intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """``chosen`` in the lanes where a comparison holds, else ``otherwise``."""
 
@@ -142,16 +146,15 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Any) -> Any:
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, args[0])
+    values, kinds = [args[1]], [index_type]
     if isinstance(index_type, types.BaseTuple):
-        parts = zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
-    else:
-        parts = zip([args[1]], [index_type], strict=True)
-    index = [context.cast(builder, value, kind, types.intp) for value, kind in parts]
+        values, kinds = cgutils.unpack_tuple(builder, args[1]), list(signature.args[1])
+    index = [context.cast(builder, *pair, types.intp) for pair in zip(values, kinds, strict=True)]
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
     return builder.bitcast(pointer, lanes.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The eight values of a contiguous float32 array that start at ``array[index]``."""
 
@@ -161,7 +164,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return (_vector(array, index), emit) if array.dtype == types.float32 else None
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write eight values from ``array[index]`` on, truncating them if the array is int32."""
 
@@ -174,7 +177,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.void(array, index, value), emit) if is_supported else None
 
 
-@intrinsic
+@_intrinsic
 def total(typing: Any, value: Any) -> Any:
     """The sum of a vector's lanes."""
 
@@ -194,7 +197,7 @@ _PAIRS = ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
 _HALVES = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
 
 
-@intrinsic
+@_intrinsic
 def transpose(typing: Any, rows: Any) -> Any:
     """The eight columns of a tuple of eight vectors."""
 
@@ -208,7 +211,7 @@ def transpose(typing: Any, rows: Any) -> Any:
     return rows(rows), emit
 
 
-@intrinsic
+@_intrinsic
 def totals(typing: Any, rows: Any) -> Any:
     """A vector whose lane i is the sum of the i-th of eight vectors."""
 
@@ -225,7 +228,7 @@ def totals(typing: Any, rows: Any) -> Any:
     return _vector(rows), emit
 
 
-@intrinsic
+@_intrinsic
 def merge(typing: Any, first: Any, second: Any) -> Any:
     """Merge two tuples of vectors that are sorted in every lane, by Batcher's odd-even network.
 

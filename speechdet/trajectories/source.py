@@ -13,7 +13,7 @@ from framescore.media.video import Video
 from framescore.stream import Bags, fraction
 from speechdet.trajectories import layout
 from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH, check_settings
-from speechdet.trajectories.scene import PERSON_PIXELS, Batch, Scene, people_in
+from speechdet.trajectories.scene import PERSON_PIXELS, Batch, Scene, check_rate, people_in
 from speechdet.trajectories.wang_files import read_rows
 
 
@@ -46,6 +46,7 @@ class Trajectories(Source):
     def __post_init__(self) -> None:
         size = (self.crop_pixels, self.crop_pixels)
         check_settings(size, self.track_length, self.static_pixels, "crop_pixels")
+        check_rate(self.rate_hz)
 
     @property
     def descriptor_size(self) -> int:
