@@ -95,7 +95,7 @@ def _measure(beats: Heartbeats, window_seconds: float) -> np.ndarray:
     valid = working[::hop]
     values = np.full((len(valid), len(NAMES)), np.nan, np.float32)
     intervals, normal = _intervals(beats)
-    if not (normal[1:] & normal[:-1]).any() or not valid.any():
+    if normal.sum() < 2:
         return values
     width = window_width(window_seconds, _STATISTICS_HZ)
     beat_seconds = beats.seconds - float(beats.waveform.start)
@@ -128,10 +128,12 @@ def _rhythm(
 ) -> np.ndarray:
     """Heart rate and its variability, ``(frames, 5)``."""
     times = np.arange(frames) / _STATISTICS_HZ
-    middles = (beat_seconds[1:] + beat_seconds[:-1]) / 2
-    interval = np.interp(times, middles[normal], intervals[normal])
-    pairs = normal[1:] & normal[:-1]
-    squared_step = np.interp(times, beat_seconds[1:-1][pairs], np.diff(intervals)[pairs] ** 2)
+    middles, intervals = ((beat_seconds[1:] + beat_seconds[:-1]) / 2)[normal], intervals[normal]
+    interval = np.interp(times, middles, intervals)
+    # Steps are taken between neighbours: not across a gap, where the rate has had time to drift.
+    apart = np.diff(middles)
+    near = apart <= 1.5 * median_filter(apart, 9)
+    squared_step = np.interp(times, (middles[1:] - apart / 2)[near], np.diff(intervals)[near] ** 2)
 
     def log_mean(power: np.ndarray, seconds: float) -> np.ndarray:
         return np.log(window_mean(power, window_width(seconds, _STATISTICS_HZ)) + _RESOLUTION_MS**2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
+from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
 from scipy.signal import butter, find_peaks, sosfiltfilt
 
 from framescore.resample import hold_missing, resample
@@ -21,7 +21,8 @@ _AVERAGED_RATE_HZ = 120
 _QRS_SAMPLES = 9
 _BEAT_SAMPLES = 41
 _BLOCK_SAMPLES = RATE_HZ // 2
-_T_WAVE_SAMPLES = 38
+_T_WAVE_SAMPLES = 45
+_BRIDGED_SAMPLES = 4  # a dropout this short cannot hide a beat
 
 # Shares of the height of the beats nearby.
 _BEAT_THRESHOLD = 0.4
@@ -66,7 +67,7 @@ def find_heartbeats(signal: Stream) -> Heartbeats:
     filtered = sosfiltfilt(_BAND_PASS, held - held[0])
     slope_power = uniform_filter1d(np.gradient(filtered) ** 2, _QRS_SAMPLES)
     steepness = np.sqrt(np.maximum(slope_power, 0))
-    peaks, level = _pick_peaks(steepness)
+    peaks, level = _pick_peaks(filtered, steepness)
     if len(peaks) < 3:
         return nothing
     shapes = sliding_window_view(np.pad(filtered, _BEAT_SAMPLES // 2), _BEAT_SAMPLES)
@@ -76,7 +77,7 @@ def find_heartbeats(signal: Stream) -> Heartbeats:
     height = np.median(heights[genuine]) if genuine.sum() >= 3 else 0
     if abs(height) <= _MIN_CONVERTER_STEPS * _smallest_step(signal.values[:, 0]):
         return nothing
-    faults = missing.copy()
+    faults = minimum_filter1d(missing, _BRIDGED_SAMPLES + 1)
     faults[peaks[~genuine]] = True
     working = _working_spans(peaks[genuine], faults)
     lengths = np.diff(peaks[genuine], prepend=0, append=len(samples))
@@ -99,16 +100,21 @@ def _smallest_step(samples: NDArray[np.floating]) -> float:
     return np.min(steps, where=steps > 0, initial=np.inf)
 
 
-def _pick_peaks(steepness: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+def _pick_peaks(
+    filtered: NDArray[np.float64], steepness: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """Indices of the likely QRS complexes, and the usual steepness of those near each."""
     # Any 2.5 s holds a beat, and the median over 10 s ignores a few artefacts.
     blocks = np.maximum.reduceat(steepness, np.arange(0, len(steepness), _BLOCK_SAMPLES))
     levels = median_filter(maximum_filter1d(blocks, 5), 21)
     peaks, _ = find_peaks(steepness, distance=SHORTEST_INTERVAL_SECONDS * RATE_HZ)
     level, height = levels[peaks // _BLOCK_SAMPLES], steepness[peaks]
-    is_t_wave = np.zeros(len(peaks), bool)
-    is_t_wave[1:] = (np.diff(peaks) < _T_WAVE_SAMPLES) & (height[1:] < 0.6 * height[:-1])
-    height[is_t_wave] = 0
+    # A T wave can be as tall as the R peak before it, but it is blunter.
+    around = (peaks[:, None] + np.arange(_QRS_SAMPLES) - _QRS_SAMPLES // 2).clip(
+        0, len(filtered) - 1
+    )
+    sharpness = np.abs(np.diff(filtered[around], 2)).max(axis=1)
+    height[1:][(np.diff(peaks) < _T_WAVE_SAMPLES) & (sharpness[1:] < sharpness[:-1] / 2)] = 0
     chosen = height > _BEAT_THRESHOLD * level
     beats = np.flatnonzero(chosen)
     intervals = np.diff(peaks[beats])

@@ -78,6 +78,23 @@ def test_an_irregular_rhythm_and_a_fading_lead_lose_no_beat():
     np.testing.assert_allclose(found.seconds, beats, atol=0.004)
 
 
+def bumps(signal, seconds, width):
+    return np.exp(-0.5 * ((signal.times[:, None] - seconds) / width) ** 2).sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize("trouble", ["tall T waves", "ectopic beats", "dropped samples"])
+def test_the_rate_holds_through(trouble):
+    beats = np.arange(0.5, 59.7, 0.8)
+    signal = simulate(np.delete(beats, np.s_[2::3]) if "ectopic" in trouble else beats, 60)
+    extra = {
+        "tall T waves": bumps(signal, beats + 0.3, 0.035),
+        "ectopic beats": -1.8 * bumps(signal, beats[2::3] - 0.25, 0.03),
+        "dropped samples": np.where(np.arange(len(signal))[:, None] % 97, 0, np.nan),
+    }[trouble]
+    table = features(replace(signal, values=signal.values + extra))
+    np.testing.assert_allclose(table["heart_rate_bpm"], 75, atol=0.5)
+
+
 @pytest.mark.parametrize(("gain", "offset"), [(-1, 0), (1e-6, 0), (-2000, 32768)])
 def test_unit_and_polarity_do_not_matter(gain, offset):
     signal = steady(30)
