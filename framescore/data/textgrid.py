@@ -25,7 +25,7 @@ class Interval(NamedTuple):
 
 
 def read_tiers(file: RoleFile) -> list[tuple[str, list[Interval]]]:
-    """Each interval tier's name and intervals, the empty ones included. Point tiers are left out."""
+    """The name and intervals of each interval tier, the empty ones included."""
     content = file.path.read_bytes()
     wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
     try:
