@@ -26,6 +26,8 @@ EXTRACTORS = {
     "bottleneck": ("emotion.bottleneck.export:extract_bottleneck", "audio"),
     "acoustic": ("emotion.acoustic.export:extract_acoustic", "audio"),
 }
+PAPER = "emotion.paper:PAPER"
+CORPORA = "emotion.corpora:LAYOUTS"
 DEMO = "emotion.demo.corpus:DEMO"
 
 __all__ = list(EXPORTS)

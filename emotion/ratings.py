@@ -1,11 +1,14 @@
 """Ratings: each rater's curve, the gold standard made from them, and how scores meet it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
+from framescore.data.cache import Cache
 from framescore.data.recording import Recording, RoleFile
 from framescore.data.signals import read_signal
 from framescore.data.source import Source
@@ -19,7 +22,7 @@ DIMENSIONS = ("arousal", "valence")
 
 
 def rater_agreement(ratings: np.ndarray) -> np.ndarray:
-    """Each rater's mean CCC with the others, from ``(frames, raters)``. 0 with nobody to compare."""
+    """Each rater's mean CCC with the others, from ``(frames, raters)``; 0 if there are none."""
     total, partners = np.zeros((2, ratings.shape[1]))
     for pair in map(list, combinations(range(ratings.shape[1]), 2)):
         if np.isfinite(agreement := measure("ccc", *ratings[:, pair].T)):
@@ -88,6 +91,22 @@ class Ratings(Target):
             raise InputError(f"`dimensions` must name one or both of {listing(DIMENSIONS)}.")
         self.names = tuple(name for name in DIMENSIONS if name in dimensions)
         self.sources = {name: GoldStandard(name) for name in self.names}
+
+    def joined(self, other: "Ratings") -> "Ratings":
+        return Ratings(self.names + other.names)
+
+    def describe_labels(self, recordings: Sequence[Recording], cache: Cache) -> dict[str, Any]:
+        """Each rater's CCC with the others, as a mean over the recordings, for each dimension."""
+        agreement = {}
+        for source in map(RaterCurves, self.names):
+            found = defaultdict(list)
+            for recording in filter(source.available, recordings):
+                curves = cache.load(source, recording)
+                for rater, value in zip(curves.names, rater_agreement(curves.values), strict=True):
+                    found[rater].append(value)
+            if len(found) > 1:
+                agreement[source.dimension] = {r: float(np.mean(v)) for r, v in found.items()}
+        return {"rater_agreement": agreement}
 
     def on(self, labels: Stream, like: Timed) -> Stream:
         return align(labels, like)

@@ -14,6 +14,8 @@ EXPORTS = {
 }
 # For each kind: the function, and the role of a plain file.
 EXTRACTORS = {"trajectories": ("speechdet.trajectories.export:extract_trajectories", "video")}
+PAPER = "speechdet.paper:PAPER"
+CORPORA = "speechdet.corpora:LAYOUTS"
 DEMO = "speechdet.demo.corpus:DEMO"
 
 __all__ = list(EXPORTS)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 
@@ -132,6 +133,14 @@ class Speaking(Target):
             raise InputError("`span_seconds` and `hop_seconds` must be above 0.")
         self.span, self.hop = fraction(span_seconds), fraction(hop_seconds)
         self.sources = {NAME: SpeakingLabels()}
+
+    def joined(self, other: "Speaking") -> "Speaking":
+        return min(self, other, key=lambda target: (target.hop, target.span))
+
+    def write_turns(self, path: Path, scores: Stream | None, threshold: float) -> None:
+        from speechdet.turns import write_turns  # its libraries are needed nowhere else
+
+        write_turns(path, scores, threshold)
 
     def grid(self, signal: Timed, hop: Fraction | None = None) -> Grid:
         """Score times within a signal: the middles of whole hops, so 0.5 s, 1.5 s and so on."""

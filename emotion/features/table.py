@@ -1,12 +1,12 @@
 """Features that were computed elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from framescore.data.recording import Recording
+from framescore.data.recording import Recording, RoleFile
 from framescore.data.signals import read_signal
 from framescore.data.source import Source
-from framescore.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -15,13 +15,39 @@ class FeatureTable(Source):
 
     Args:
         role: The manifest column: `features` or `features_<name>`.
+        otherwise: What computes the features of a recording that has no such table.
     """
 
     role: str = "features"
+    otherwise: Source | None = None
 
     @property
-    def roles(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (self.role,)
+    def optional_roles(self) -> tuple[str, ...]:  # type: ignore[override]
+        other = self.otherwise
+        return (self.role, *other.roles, *other.optional_roles) if other else (self.role,)
 
-    def read(self, recording: Recording) -> Iterator[Stream]:
-        yield read_signal(recording.files[self.role])
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        return 1 + (self.otherwise.version if self.otherwise else 0)
+
+    def _stand_in(self, recording: Recording) -> Source | None:
+        return None if self.role in recording.files else self.otherwise
+
+    def available(self, recording: Recording) -> bool:
+        other = self._stand_in(recording)
+        return other.available(recording) if other else self.role in recording.files
+
+    def files(self, recording: Recording) -> list[RoleFile]:
+        other = self._stand_in(recording)
+        return other.files(recording) if other else super().files(recording)[:1]
+
+    def parts(self, recording: Recording) -> list[Recording]:
+        other = self._stand_in(recording)
+        return other.parts(recording) if other else [recording]
+
+    def read(self, recording: Recording) -> Iterable[Any]:
+        other = self._stand_in(recording)
+        return other.read(recording) if other else [read_signal(recording.files[self.role])]
+
+    def seen(self) -> list:
+        return self.otherwise.seen() if self.otherwise else []

@@ -16,7 +16,7 @@ from framescore.data.examples import Example
 from framescore.data.splits import deal_folds
 from framescore.data.tables import column_name
 from framescore.data.windows import Windows
-from framescore.distributed import gather, shard
+from framescore.distributed import gather, say, shard
 from framescore.errors import InputError, listing
 from framescore.progress import track
 from framescore.resample import align
@@ -44,6 +44,9 @@ class Fitting:
         self._own_share: list[Rated] = []
         for example in examples:  # on every rank, so that all stop together
             self._check(example)
+        for name in filter(model.raters.get, model.target.names):
+            if any(set(e.recording.files) & {name, f"{name}_raters"} == {name} for e in examples):
+                say(f"Where no single raters' {name} is given, its gold standard is learned.")
 
     def fit_projection(self) -> None:
         moments = self.model.projection.moments()
@@ -183,13 +186,8 @@ class Fitting:
     def _wanted(self, example: Example, labels: dict[str, Stream], name: str) -> Stream:
         """The curves to learn: the chosen raters', or the gold standard."""
         role, chosen = f"{name}_raters", self.model.raters[name]
-        if not chosen:
+        if not chosen or role not in labels:
             return labels[name]
-        if role not in labels:
-            raise InputError(
-                f"The model learns single raters, but {example.recording.id} has no `{role}` file. "
-                "Add it, or learn the gold standard with `--model.raters null`."
-            )
         curves = labels[role]
         known = dict(zip(curves.names, curves.names, strict=True))
         known |= {str(number): rater for number, rater in enumerate(curves.names, 1)}

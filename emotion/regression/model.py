@@ -48,7 +48,7 @@ class ContextRegressor(Scorer):
         dct_coefficients: Hamming-DCT coefficients of the context. By default it is only stacked.
         delay_seconds: How late the raters are. `learn` tries 0 to 6 s.
         hidden_units: The size of the hidden layer. 0 is a linear regressor, solved in closed form.
-        ridge: The penalty on weights: relative to the inputs' variance, or a network's weight decay.
+        ridge: The penalty, relative to the inputs' variance. For a network, its weight decay.
         learning_rate: For the network.
         raters: For each dimension, the raters to learn (from 1, or by column name) with their
             weights in the average. By default the gold standard is learned.
@@ -155,7 +155,7 @@ class ContextRegressor(Scorer):
             return dict(zip(self.stages, self.network(features).split(self.sizes, 1), strict=True))
         return {name: readout(features) for name, readout in self.linear.items()}
 
-    def outputs(self, inputs: Mapping[str, Stream]) -> Stream:
+    def _outputs(self, inputs: Mapping[str, Stream]) -> Stream:
         """Every chosen rater's output, before they are averaged."""
         frames = self.frames(inputs)
         values = np.full((len(frames.grid), sum(self.sizes)), np.nan)
@@ -168,8 +168,15 @@ class ContextRegressor(Scorer):
         ]
         return Stream(values, self.rate, frames.grid.start, tuple(names))
 
+    def detailed_scores(self, inputs: Mapping[str, Stream]) -> Stream:
+        outputs = self._outputs(inputs)
+        columns = [
+            self.stages[n.partition(":")[0]].finish(outputs.select((n,))) for n in outputs.names
+        ]
+        return replace(outputs, values=np.hstack(columns))
+
     def infer(self, inputs: Mapping[str, Stream]) -> Stream:
-        outputs = self.outputs(inputs)
+        outputs = self._outputs(inputs)
         parts = np.split(outputs.values, np.cumsum(self.sizes)[:-1], axis=1)
         mixes = [stage.mix.cpu().numpy() for stage in self.stages.values()]
         values = np.stack([part @ mix for part, mix in zip(parts, mixes, strict=True)], axis=1)
@@ -197,17 +204,9 @@ class ContextRegressor(Scorer):
             return loss
         if self._fitting.loss is not None:
             self.log_loss(self._fitting.loss, index)
-        self.optimizers().step()  # type: ignore[union-attr]  # Lightning saves only after a step
-        return None
+        return self.solved_step()
 
-    def on_validation_start(self) -> None:
-        if self.trainer.state.fn == "fit":
-            self._calibrate_network()
-
-    def on_train_end(self) -> None:
-        self._calibrate_network()
-
-    def _calibrate_network(self) -> None:
+    def calibrate(self) -> None:
         if self.hidden_units:
             self._fitting.calibrate_network()
 
@@ -215,9 +214,7 @@ class ContextRegressor(Scorer):
         self.__dict__.pop("_fitting", None)  # it holds the training features
 
     def configure_optimizers(self) -> Any:
-        if self.hidden_units:
-            return self.one_cycle(self.learning_rate, weight_decay=self.ridges[0])
-        return torch.optim.SGD(self.parameters(), lr=0)
+        return self.one_cycle(self.learning_rate, weight_decay=self.ridges[0])
 
 
 def _listed(choices: Any) -> list[float]:

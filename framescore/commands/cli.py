@@ -19,6 +19,7 @@ from framescore.errors import InputError
 from framescore.models.checkpoint import read_checkpoint, write_checkpoint
 from framescore.models.model import Model
 
+MODEL_FILE = "model.ckpt"
 RESUME_FILE = "last.ckpt"
 _TRAINER_DEFAULTS = {
     "default_root_dir": "runs",

@@ -1,60 +1,90 @@
 """`crossval`: every recording scored by a model that never saw its group."""
 
-import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from framescore.commands.experiment import Experiment
-from framescore.data.examples import require_files
+from framescore.data.recording import Recording
 from framescore.data.splits import folds
+from framescore.distributed import gather, leads, say
 from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics, summarise
-from framescore.evaluation.score_files import write_outcomes
+from framescore.evaluation.results import write_results
 from framescore.files import PARTIAL_PREFIX, write_text
 from framescore.models.scorer import each_once
+from framescore.specs import digest
 
 _IDENTITY_FILE = "identity.txt"
 
+Rounds = Mapping[str, tuple[Sequence[Recording], Sequence[Recording]]]  # name: (train, test)
 
-class _CrossvalCLI(Experiment):
-    def add_arguments_to_parser(self, parser: Any) -> None:
-        parser.add_argument("--out", type=str, required=True, help="The folder for the results.")
-        parser.add_argument(
-            "--folds", type=int, help="How many folds, if the manifest has none. The default is 5."
-        )
+
+def own_parser(command: str, description: str) -> ArgumentParser:
+    """A parser for a command's own options, which leaves the rest to the config's."""
+    parser = ArgumentParser(
+        prog=f"framescore {command}",
+        description=description,
+        epilog="Every option of `fit` applies too, such as --config and --data.manifest.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
+    parser.add_argument("--folds", type=int, help="how many, if the manifest has none (default: 5)")
+    return parser
 
 
 def run(command: str, args: list[str]) -> dict[str, Any]:
-    experiment = _CrossvalCLI(args, prog=f"framescore {command}")
-    out, count = Path(experiment.options.pop("out")), experiment.options.pop("folds")
+    parser = own_parser(command, "Train and test on group-disjoint folds.")
+    options, rest = parser.parse_known_args(args)
+    experiment = Experiment(rest, parser.prog)
+    everything = experiment.datamodule.recordings
     # Test rows are kept for a final `test`, unless the manifest puts them in a fold.
-    recordings = [r for r in experiment.recordings if r.split != "test" or r.fold]
-    if count is not None and (count < 2 or any(recording.fold for recording in recordings)):
-        raise InputError("`--folds` must be at least 2, and the manifest must have no folds.")
-    parts = folds(recordings, count or 5)
-    model, leads = experiment.model, experiment.trainer.is_global_zero
-    require_files(recordings, [*model.sources.values(), *model.label_sources.values()])
-    _claim(out, f"{experiment.identity(recordings)} {len(parts)}", leads)
-    if leads and len(recordings) < len(experiment.recordings):
-        print(f"Leaving out {len(experiment.recordings) - len(recordings)} rows marked `test`.")
-
-    outcomes = []
-    for number, (name, held_out) in enumerate(parts.items()):
-        if leads:
-            print(f"Fold {name} ({number + 1} of {len(parts)})", flush=True)
-        others = [r for other, part in parts.items() if other != name for r in part]
-        model = experiment.train(others, out / "folds" / str(number))
-        outcomes += experiment.test(model, held_out)
-    metrics = summarise(each_once(outcomes), model.target.metric)
-    if experiment.trainer.is_global_zero:
-        write_outcomes(out / "scores", outcomes, model.target.names)
-        write_text(out / "config.yaml", experiment.dump())
-        write_text(out / "metrics.json", json.dumps(metrics, indent=2))
-        print(f"{format_metrics(metrics)}\nThe results are in {out}")
+    recordings = [r for r in everything if r.split != "test" or r.fold]
+    if len(recordings) < len(everything):
+        say(f"Leaving out {len(everything) - len(recordings)} rows marked `test`.")
+    metrics = evaluate(experiment, fold_rounds(recordings, options), options.out)
+    say(f"{format_metrics(metrics)}\nThe results are in {options.out}")
     return metrics
 
 
-def _claim(out: Path, identity: str, leads: bool) -> None:
+def fold_rounds(recordings: Sequence[Recording], options: Namespace) -> Rounds:
+    if options.folds is not None and (options.folds < 2 or any(r.fold for r in recordings)):
+        raise InputError("`--folds` must be at least 2, and the manifest must have no folds.")
+    parts = folds(recordings, options.folds or 5)
+    parts = {name: [replace(r, fold=name) for r in part] for name, part in parts.items()}
+    return {
+        name: ([r for other in parts if other != name for r in parts[other]], part)
+        for name, part in parts.items()
+    }
+
+
+def evaluate(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, Any]:
+    """Train and test once for each round, going on from an interrupted run in ``out``."""
+    identities = [[experiment.identity(part) for part in both] for both in rounds.values()]
+    if not any(experiment.can_learn_from(r) for _, test in rounds.values() for r in test):
+        raise InputError("No row to evaluate has both the inputs and the labels of this model.")
+    _claim(out, digest(identities))
+    outcomes = []
+    for number, (name, (train, test)) in enumerate(rounds.items()):
+        if experiment.options.trainer.enable_progress_bar is not False:
+            say(f"Fold {name} ({number + 1} of {len(rounds)})")
+        model = experiment.train(train, out / "folds" / str(number), out / "members")
+        outcomes += experiment.test(model, test)
+    outcomes = each_once(outcomes)
+    metrics = summarise(outcomes, model.target.metric)
+    if leads():
+        protocol = f"{len(rounds)}-fold cross-validation over groups"
+        if len(rounds) == 1:
+            protocol = f"trained on the train rows, evaluated on the {next(iter(rounds))} rows"
+        write_text(out / "config.yaml", experiment.dump())
+        write_results(out, model, outcomes, metrics, protocol, experiment.datamodule.cache)
+    gather([])
+    return metrics
+
+
+def _claim(out: Path, identity: str) -> None:
     """Take a new folder, or go on in one that holds this very run."""
     marker = out / _IDENTITY_FILE
     used = out.is_dir() and any(not p.name.startswith(PARTIAL_PREFIX) for p in out.iterdir())
@@ -63,5 +93,5 @@ def _claim(out: Path, identity: str, leads: bool) -> None:
             f"{out}: it holds other files, or a run with other settings or data. "
             "Choose another `--out`, or delete it."
         )
-    if leads and not used:
+    if leads() and not used:
         write_text(marker, identity)

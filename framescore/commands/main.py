@@ -13,8 +13,14 @@ _COMMANDS = {
     "test": ("training:run", "evaluate a checkpoint on people it has never seen"),
     "predict": ("training:run", "write a checkpoint's scores for a manifest"),
     "crossval": ("crossval:run", "train and test on group-disjoint folds"),
+    "sweep": ("sweep:run", "compare values of one setting on the training groups"),
+    "paper": ("paper:run", "run every system of a paper, and write the report"),
+    "report": ("report:run", "show and compare results on one HTML page"),
     "score": ("score:run", "score raw files with a trained model"),
     "extract": ("extract:run", "write features for use elsewhere"),
+    "import": ("importing:run", "write a manifest for a corpus in a known layout"),
+    "check": ("check:run", "say what is wrong with the data, before training"),
+    "cache": ("cache:run", "show or clear the feature cache"),
     "demo": ("demo:run", "simulate small corpora, then train and evaluate on them"),
 }
 

@@ -1,21 +1,19 @@
 """`fit`, `validate`, `test` and `predict`."""
 
-import json
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from framescore.commands.cli import CLI, RESUME_FILE
+from framescore.commands.cli import CLI, MODEL_FILE, RESUME_FILE
+from framescore.commands.experiment import members_of
 from framescore.distributed import gather
 from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics
+from framescore.evaluation.results import write_json, write_results
 from framescore.evaluation.score_files import write_outcomes
-from framescore.files import write_text
 from framescore.models.checkpoint import load_model, read_checkpoint, write_checkpoint
 from framescore.models.model import Model
 from framescore.models.scorer import Scorer, each_once
-
-MODEL_FILE = "model.ckpt"
 
 
 class TrainingCLI(CLI):
@@ -47,6 +45,9 @@ class TrainingCLI(CLI):
                 f"{ckpt_path}: a finished model has no training state. "
                 f"Resume from its run's checkpoints/{RESUME_FILE}."
             )
+        if members := members_of(self):
+            members.fit(self.model, self.datamodule, Path(self.trainer.default_root_dir, "members"))
+            self._set_seed()  # the same head, whether the members were trained or found
         self.trainer.fit(ckpt_path=ckpt_path, **kwargs)
         if self._finish_on_this_rank():
             write_checkpoint(self.model.checkpoint(), self.run_folder / MODEL_FILE)
@@ -73,13 +74,15 @@ class TrainingCLI(CLI):
         kwargs["verbose"] &= not scorer  # ours has the intervals
         logged = command(**self._with_checkpoint(kwargs))
         if self._finish_on_this_rank():
-            metrics = self.model.metrics if scorer else logged[0]
-            write_text(self.run_folder / "metrics.json", json.dumps(metrics, indent=2))
+            model, cache = self.model, self.datamodule.cache
             if scorer:
-                write_outcomes(
-                    self.run_folder / "scores", self.model.outcomes, self.model.target.names
+                protocol = f"`{self.subcommand}` of one checkpoint"
+                write_results(
+                    self.run_folder, model, model.outcomes, model.metrics, protocol, cache
                 )
-                print(format_metrics(metrics))
+                print(format_metrics(model.metrics))
+            else:
+                write_json(self.run_folder / "metrics.json", logged[0])
             print(f"The results are in {self.run_folder}")
 
     def _with_checkpoint(self, kwargs: dict[str, Any]) -> dict[str, Any]:

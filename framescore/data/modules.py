@@ -1,7 +1,7 @@
 """DataModules: from a manifest to whole recordings, or to shuffled windows of them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
@@ -49,6 +49,7 @@ class RecordingData(LightningDataModule):
         self.cache = Cache(cache_dir)
         self.train: list[Example] = []
         self.val: list[Example] = []
+        self.is_one_fold = False  # which may lack inputs or labels that the other folds have
         self._recordings: list[Recording] | None = None
 
     @property
@@ -72,18 +73,23 @@ class RecordingData(LightningDataModule):
         if stage != "fit":
             return  # what may be evaluated is known only once the checkpoint is loaded
         model = self.model
-        usable = [r for r in self.recordings if r.split != "test" and model.can_learn_from(r)]
-        train = [recording for recording in usable if recording.split != "val"]
-        val = [recording for recording in usable if recording.split == "val"]
+        train, val = self.divide(model.can_learn_from)
         if not train:
             raise InputError(
                 f"{self.manifest}: no training row has both the inputs ({_roles(model.sources)}) "
                 f"and the labels ({_roles(model.label_sources)}) of this model."
             )
-        if not val:
-            train, val = hold_out(train, self.validation_share)
         examples = prepare(train + val, self.cache, model.sources, model.label_sources)
         self.train, self.val = examples[: len(train)], examples[len(train) :]
+
+    def divide(
+        self, usable: Callable[[Recording], bool]
+    ) -> tuple[list[Recording], list[Recording]]:
+        """The usable rows to train on, and those to validate on."""
+        rows = list(filter(usable, self.recordings))
+        train = [recording for recording in rows if recording.split in (None, "train")]
+        val = [recording for recording in rows if recording.split == "val"]
+        return (train, val) if val or not train else hold_out(train, self.validation_share)
 
     def train_dataloader(self) -> Iterable[Any]:
         return _Steps([self.train])
@@ -114,7 +120,8 @@ class RecordingData(LightningDataModule):
         """The recordings, read as in training wherever this config says nothing."""
         stored = {role: form for role, form in self.model.tables.items() if role not in self.tables}
         rows = [recording.with_layouts(stored, hints=True) for recording in self.recordings]
-        if not any(s.available(row) for row in rows for s in self.model.sources.values()):
+        sources = self.model.sources.values()
+        if not (self.is_one_fold or any(s.available(row) for row in rows for s in sources)):
             raise InputError(f"{self.manifest}: no row has {_roles(self.model.sources)}.")
         return rows
 
@@ -128,7 +135,7 @@ class RecordingData(LightningDataModule):
         groups = {recording.group for recording in chosen}
         related = [recording for recording in self.recordings if recording.group in groups]
         refuse_overlap(model.seen, related, model.sources.values(), refused)
-        if not any(map(model.has_labels, chosen)):
+        if not (self.is_one_fold or any(map(model.has_labels, chosen))):
             raise InputError(
                 f"{self.manifest}: no row to evaluate has {_roles(model.label_sources)}. "
                 "Use `predict` for recordings without labels."

@@ -19,12 +19,14 @@ class Source(ABC):
 
     - ``roles``: the manifest columns that it needs (or a property, if a setting names them);
     - ``optional_roles``: those that it uses when present;
-    - ``version``: raised whenever its output changes, which retires cached results.
+    - ``version``: raised whenever its output changes, which retires cached results;
+    - ``channels_by_position``: whether differently named channels in the same order are the same.
     """
 
     roles: tuple[str, ...] = ()
     optional_roles: tuple[str, ...] = ()
     version: int = 1
+    channels_by_position: bool = False
 
     @abstractmethod
     def read(self, recording: Recording) -> Iterable[Stream] | Iterable[Bags]:

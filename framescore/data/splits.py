@@ -35,6 +35,20 @@ def deal_folds(recordings: Sequence[Recording], count: int) -> dict[str, int]:
     return {group: place % count for place, group in enumerate(_shuffled_groups(recordings))}
 
 
+def inner_folds(recordings: Sequence[Recording], count: int) -> list[list[Recording]]:
+    """At most ``count`` folds. Those given are kept whole, so that outer folds share models."""
+    given = (
+        all(recording.fold for recording in recordings) and len({r.fold for r in recordings}) > 1
+    )
+    names = sorted({str(recording.fold) for recording in recordings})
+    dealt = deal_folds(recordings, count)
+    parts = defaultdict(list)
+    for recording in recordings:
+        place = names.index(str(recording.fold)) % count if given else dealt[recording.group]
+        parts[place].append(recording)
+    return list(parts.values())
+
+
 def folds(recordings: Sequence[Recording], count: int) -> dict[str, list[Recording]]:
     """Each fold's recordings: by the manifest's ``fold`` column, or else dealt by group."""
     unassigned = [recording.id for recording in recordings if recording.fold is None]

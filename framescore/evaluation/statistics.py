@@ -55,6 +55,16 @@ def measure(metric: str, scores: np.ndarray, labels: np.ndarray) -> float:
     return float(METRICS[metric]([frames[np.isfinite(frames).all(axis=1)]])(np.ones((1, 1)))[0])
 
 
+def best_threshold(frames: Frames) -> float:
+    """The score above which "yes" has the best balanced accuracy; 0.5 if there is no choice."""
+    scores, place = np.unique(frames[:, 0], return_inverse=True)
+    no, yes = (np.bincount(place, frames[:, 1] == label).cumsum() for label in (0, 1))
+    if len(scores) < 2 or not (no[-1] and yes[-1]):
+        return 0.5
+    best = int(np.argmax((no / no[-1] - yes / yes[-1])[:-1]))
+    return float(scores[best : best + 2].mean())
+
+
 def resamples(groups: int, draws: int = 2000) -> np.ndarray:
     """How often each group is drawn, ``(draws, groups)``. Always the same, so runs can be paired."""
     return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), draws)

@@ -33,6 +33,7 @@ class Model(LightningModule):
         label_sources: What it learns from and is judged by, by name.
         structure: Plain values measured on the training data, such as channel names.
         tables: The table layouts that it was trained with, by role.
+        main_roles: The role of each source's main file in training.
         seen: Whom it and its parts were fitted and validated on.
     """
 
@@ -45,6 +46,7 @@ class Model(LightningModule):
         self.label_sources: dict[str, Source] = {}
         self.structure: dict[str, Any] = {}
         self.tables: dict[str, Layout] = {}
+        self.main_roles: list[str] = []
         self.seen: list[Seen] = []
         self.is_built = False
 
@@ -63,9 +65,11 @@ class Model(LightningModule):
     def has_labels(self, recording: Recording) -> bool:
         return any(source.available(recording) for source in self.label_sources.values())
 
+    def has_inputs(self, recording: Recording) -> bool:
+        return all(source.available(recording) for source in self.sources.values())
+
     def can_learn_from(self, recording: Recording) -> bool:
-        inputs = all(source.available(recording) for source in self.sources.values())
-        return inputs and self.has_labels(recording)
+        return self.has_inputs(recording) and self.has_labels(recording)
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -81,6 +85,9 @@ class Model(LightningModule):
         data, sources = self.data, self.sources.values()
         train, val = ([e.recording for e in part] for part in (data.train, data.val))
         self.tables = dict(data.tables)
+        self.main_roles = sorted(
+            {s.files(r)[0].role for s in sources for r in train if s.available(r)}
+        )
         self.remember([entry for source in sources for entry in source.seen()])
         self.remember(record(train, sources, "train"))
         refuse_overlap(self.seen, val, sources, {"train"})
@@ -106,8 +113,14 @@ class Model(LightningModule):
             for logger in self.loggers:
                 logger.log_metrics({"train/loss": loss.item()}, self.global_step)
 
+    def solved_step(self) -> None:
+        """The ``training_step``, under manual optimisation, of a model solved in ``on_fit_start``."""
+        self.optimizers().step()  # type: ignore[union-attr]  # Lightning saves only after a step
+
     def one_cycle(self, learning_rate: float, weight_decay: float = 0.01) -> Any:
-        """AdamW with a warm-up and a cosine decay over the whole fit, for ``configure_optimizers``."""
+        """For ``configure_optimizers``: AdamW, with a warm-up and a cosine decay over the fit."""
+        if not self.automatic_optimization:
+            return torch.optim.SGD(self.parameters(), lr=0)  # for ``solved_step``
         steps = self.trainer.estimated_stepping_batches
         optimizer = torch.optim.AdamW(
             self.parameters(), learning_rate, weight_decay=weight_decay, fused=True
@@ -133,6 +146,7 @@ class Model(LightningModule):
             "model": describe(self),
             "structure": self.structure,
             "tables": describe(self.tables),
+            "main_roles": self.main_roles,
             "seen": [asdict(entry) for entry in self.seen],
         }
 
@@ -150,6 +164,7 @@ class Model(LightningModule):
         self.tables = {
             role: Layout(**form) for role, form in stored["tables"].items()
         } | self.tables
+        self.main_roles = stored["main_roles"]
         self.remember([Seen(**entry) for entry in stored["seen"]])
         if self._trainer and self.trainer.state.fn == "fit":  # the manifest may have changed
             val = [example.recording for example in self.data.val]

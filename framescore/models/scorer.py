@@ -13,6 +13,7 @@ from framescore.data.recording import Recording
 from framescore.distributed import gather
 from framescore.errors import InputError, listing
 from framescore.evaluation.metrics import Outcome, logged_values, summarise
+from framescore.evaluation.statistics import best_threshold
 from framescore.models.model import Model
 from framescore.models.smoothing import median_filter
 from framescore.models.target import Target
@@ -33,20 +34,30 @@ class Scorer(Model):
     Attributes:
         outcomes: Each recording's scores and labels from the latest evaluation.
         metrics: Their summary.
+        threshold: For a yes or no label, the score that best divides the validation frames.
     """
+
+    threshold: torch.Tensor
 
     def __init__(
         self,
         arguments: Mapping[str, Any],
-        sources: Mapping[str, Any],
-        target: Target,
+        sources: Mapping[str, Any] | None = None,
+        target: Target | None = None,
         median_seconds: float | Mapping[str, float] = 0.0,
     ) -> None:
         super().__init__(arguments)
-        self.sources, self.target, self.label_sources = dict(sources), target, dict(target.sources)
-        self.median_seconds = by_name(median_seconds, target.names, "median_seconds")
+        self.sources = dict(sources or {})
+        if target:
+            self.set_target(target, median_seconds)
         self.outcomes: list[Outcome] = []
         self.metrics: dict[str, Any] = {}
+
+    def set_target(self, target: Target, median_seconds: float | Mapping[str, float]) -> None:
+        self.target, self.label_sources = target, dict(target.sources)
+        self.median_seconds = by_name(median_seconds, target.names, "median_seconds")
+        if target.metric == "auc":
+            self.register_buffer("threshold", torch.tensor(0.5, dtype=torch.float64))
 
     @property
     def needs_validation(self) -> bool:
@@ -72,6 +83,26 @@ class Scorer(Model):
         """One recording's final scores, or None if it lacks the inputs."""
         inputs = self.inputs_of(example)
         return self.finish(self.infer(inputs)) if self.can_score(inputs) else None
+
+    @torch.no_grad()
+    def member_outputs(self, example: Example) -> Stream | None:
+        """What a fusion gets from this model, given an Example made for any model."""
+        inputs = self.inputs_of(Example(example.recording, example.cache, self.sources, {}))
+        return self.detailed_scores(inputs) if self.can_score(inputs) else None
+
+    def detailed_scores(self, inputs: Mapping[str, Any]) -> Stream:
+        """The final scores, or several for each column, named ``column:part``."""
+        return self.finish(self.infer(inputs))
+
+    def calibrate(self) -> None:
+        """Refit whatever follows the trained weights. Runs before validating, and after training."""
+
+    def on_validation_start(self) -> None:
+        if self.trainer.state.fn == "fit":
+            self.calibrate()
+
+    def on_train_end(self) -> None:
+        self.calibrate()
 
     def measure(self, examples: Sequence[Example]) -> dict[str, Any]:
         """The channel names of each input Stream, which every recording must then match."""
@@ -102,7 +133,7 @@ class Scorer(Model):
         same_count, common = len(stream.names) == len(expected), set(expected) & set(stream.names)
         # Positions are no names: columns 1 to 3 of one file may be 0 to 2 of another.
         numbered = all(channel.isdigit() for channel in (*expected, *stream.names))
-        if same_count and (numbered or not common):
+        if same_count and (numbered or (self.sources[name].channels_by_position and not common)):
             return replace(stream, names=expected)
         if len(common) == len(expected) and not numbered and (same_count or not exact):
             return stream.select(expected)
@@ -137,6 +168,9 @@ class Scorer(Model):
         self.outcomes = each_once(gather(self.outcomes))
         fitting = self.trainer.state.fn == "fit"
         self.metrics = summarise(self.outcomes, self.target.metric, intervals=not fitting)
+        if fitting and self.target.metric == "auc":
+            frames = [pair.values[pair.valid] for o in self.outcomes for pair in o.pairs.values()]
+            self.threshold.fill_(best_threshold(np.concatenate(frames)))
         for name, value in logged_values(self.metrics, self.target.metric).items():
             exact = torch.tensor(np.nan if value is None else value, dtype=torch.float32)
             shown = name == self.target.metric

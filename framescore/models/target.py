@@ -1,8 +1,12 @@
 """What a model's scores mean, and how they meet the labels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from framescore.data.cache import Cache
+from framescore.data.recording import Recording
 from framescore.data.source import Source
 from framescore.stream import Stream, Timed
 
@@ -30,6 +34,18 @@ class Target(ABC):
 
         Every labelled frame is there, with a NaN score if it has none.
         """
+
+    @abstractmethod
+    def joined(self, other: Any) -> "Target":
+        """The target of a fusion of this one's model and another's, of the same class."""
+
+    def describe_labels(self, recordings: Sequence[Recording], cache: Cache) -> dict[str, Any]:
+        """Facts about these recordings' labels, for the report."""
+        return {}
+
+    def write_turns(self, path: Path, scores: Stream | None, threshold: float) -> None:
+        """Write the stretches above a threshold, in the format that the path's suffix names."""
+        raise NotImplementedError
 
     def pairs(self, scores: Stream | None, labels: Mapping[str, Stream]) -> dict[str, Stream]:
         return {

@@ -28,6 +28,7 @@ class Acceleration(Source):
     scale: Literal["axis", "joint"] = "joint"
 
     roles = ("accel",)
+    channels_by_position = True
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         file = recording.files["accel"]

@@ -1,0 +1,8 @@
+# Face appearance for arousal, with its context chosen on training folds.
+extends: audio_valence.yaml
+model:
+  init_args:
+    source:
+      init_args: {role: features_video_appearance, otherwise: {class_path: emotion.FaceAppearance}}
+    dimensions: [arousal]
+    pca: 84

@@ -1,0 +1,5 @@
+# Skin conductance for valence.
+extends: eda_arousal.yaml
+model:
+  init_args:
+    dimensions: [valence]

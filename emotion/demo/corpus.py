@@ -1,0 +1,73 @@
+"""Simulated rated recordings: each modality shows a part of what the person feels."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from emotion.demo import ecg, eda, face, speech
+from emotion.demo.noise import slow_noise
+from framescore.papers import Demo
+from framescore.progress import track
+
+MODALITIES = ("audio", "ecg", "eda", "face")
+RATER_DELAY_SECONDS = 1.0
+_RATE_HZ = 25
+_RATER_ERRORS = (0.08, 0.12, 0.08, 0.2, 0.25, 0.3)
+
+
+def _write_ratings(path: Path, felt: np.ndarray, rng: np.random.Generator) -> None:
+    """Six raters, each late and with a bias and a drift of their own, as RECOLA saves them."""
+    times = np.arange(len(felt)) / _RATE_HZ
+    curves = {"time": times}
+    for number, error in enumerate(_RATER_ERRORS, 1):
+        seen = np.interp(times - rng.normal(RATER_DELAY_SECONDS, 0.15), times, felt)
+        drift = error * slow_noise(len(times), _RATE_HZ, rng) + rng.normal(0, error / 2)
+        curves[f"R{number} "] = (seen + drift).clip(-1, 1)
+    pd.DataFrame(curves).to_csv(path, sep=";", index=False, float_format="%.2f")
+
+
+def simulate(
+    folder: Path,
+    people: int = 9,
+    seconds: float = 80,
+    modalities: Collection[str] = MODALITIES,
+    seed: int = 0,
+) -> Path:
+    """Write the corpus into ``folder``, with phone times beside its audio; return its manifest."""
+    rng, rows = np.random.default_rng(seed), []
+    for number in track(range(1, people + 1), "Simulating rated recordings"):
+        name = f"person{number:02}"
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        files = {}
+
+        def path(role: str, suffix: str, name: str = name, files: dict = files) -> Path:
+            files[role] = f"{name}/{role}{suffix}"
+            return folder / files[role]
+
+        own = dict(zip(("felt", *MODALITIES), rng.spawn(1 + len(MODALITIES)), strict=True))
+        frames = round(seconds * _RATE_HZ)
+        arousal, valence = (
+            np.tanh(0.6 * slow_noise(frames, _RATE_HZ, own["felt"], 3)) for _ in "av"
+        )
+        _write_ratings(path("arousal_raters", ".csv"), arousal, own["felt"])
+        _write_ratings(path("valence_raters", ".csv"), valence, own["felt"])
+        felt = (arousal, valence, _RATE_HZ)
+        for role, module, suffix in (
+            ("audio", speech, ".wav"),
+            ("ecg", ecg, ".csv"),
+            ("eda", eda, ".csv"),
+        ):
+            if role in modalities:
+                module.write(path(role, suffix), *felt, own[role])
+        if "face" in modalities:
+            face.write(path("landmarks", ".csv"), path("video", ".mp4"), *felt, own["face"])
+        rows.append({"id": name, "subject": name, **files})
+    if "audio" in modalities:
+        speech.write_phone_corpus(folder / "phones", rng)
+    pd.DataFrame(rows).to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"
+
+
+DEMO = Demo(simulate, options={})

@@ -1,0 +1,52 @@
+"""`sweep`: one setting at several values, cross-validated on training groups only."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
+from framescore.commands.experiment import Experiment
+from framescore.data.recording import Recording
+from framescore.distributed import leads, say
+from framescore.evaluation.metrics import format_metrics
+from framescore.evaluation.results import write_json
+
+SWEEP_FILE = "sweep.json"
+
+
+def run(command: str, args: list[str]) -> None:
+    parser = own_parser(command, "Compare values of one setting on the training groups.")
+    parser.add_argument("--vary", required=True, help="a setting, such as model.context_seconds")
+    parser.add_argument("--values", required=True, nargs="+", help="each as it is written in YAML")
+    options, rest = parser.parse_known_args(args)
+    sweep(rest, options.vary, options.values, options, options.out)
+
+
+def training_rounds(recordings: Sequence[Recording], options: Namespace) -> Rounds:
+    """Folds that leave the `val` and `test` rows untouched, or else the first fold."""
+    train = [recording for recording in recordings if recording.split in (None, "train")]
+    if len(train) < len(recordings):
+        return fold_rounds(train, options)
+    rest, _ = next(iter(fold_rounds(recordings, options).values()))
+    return fold_rounds(rest, Namespace(folds=None))
+
+
+def sweep(
+    args: Sequence[str],
+    setting: str,
+    values: Sequence[str],
+    options: Namespace,
+    out: Path,
+    verbose: bool = True,
+) -> None:
+    # All are parsed first, so that a bad value stops the sweep before any training.
+    experiments = [Experiment([*args, f"--{setting}={value}"]) for value in values]
+    rounds = training_rounds(experiments[0].datamodule.recordings, options)
+    points = []
+    for number, (value, experiment) in enumerate(zip(values, experiments, strict=True)):
+        metrics = evaluate(experiment, rounds, out / str(number))
+        if verbose:
+            say(f"{setting} = {value}\n{format_metrics(metrics)}")
+        points.append({"value": value, "folder": str(number), "metrics": metrics})
+    if leads():
+        write_json(out / SWEEP_FILE, {"setting": setting, "points": points})

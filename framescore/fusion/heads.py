@@ -1,0 +1,167 @@
+"""One score column's fusion head.
+
+A head is fitted separately for every set of members that can be present. Where one is missing,
+the score is therefore exactly that of a fusion trained without it, and just as calibrated.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_MIN_ROWS_AN_INPUT = 10
+_CHUNK_FRAMES = 8192
+
+
+class Head(nn.Module):
+    """Inputs are ``(frames, channels)`` with gaps held, and ``present`` is ``(frames, members)``.
+
+    Args:
+        channels: For each member that scores this column, by its number, its input channels.
+    """
+
+    usable: Tensor
+    gains: Tensor
+    shifts: Tensor
+
+    def __init__(self, channels: Mapping[int, Sequence[int]]) -> None:
+        super().__init__()
+        sizes = range(len(channels), 0, -1)  # the fullest set that fits a frame is the one used
+        self.subsets = [list(some) for size in sizes for some in combinations(channels, size)]
+        self.columns = [[c for member in some for c in channels[member]] for some in self.subsets]
+        self.register_buffer("usable", torch.zeros(len(self.subsets), dtype=torch.bool))
+        self.register_buffer("gains", torch.ones(len(self.subsets), dtype=torch.float64))
+        self.register_buffer("shifts", torch.zeros(len(self.subsets), dtype=torch.float64))
+
+    def respond(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
+        """One subset's outputs at frames ``rows`` of a recording, in float64."""
+        raise NotImplementedError
+
+    def rows(self, subset: int, present: Tensor) -> Tensor:
+        return present[:, self.subsets[subset]].all(1)
+
+    def forward(self, inputs: Tensor, present: Tensor) -> Tensor:
+        """``(frames,)``, NaN where no member has a score."""
+        fused = torch.full((len(inputs),), torch.nan, dtype=torch.float64, device=inputs.device)
+        for subset in self.usable.nonzero()[:, 0].tolist():
+            (rows,) = (self.rows(subset, present) & fused.isnan()).nonzero(as_tuple=True)
+            if len(rows):
+                output = self.respond(subset, inputs, rows)
+                fused[rows] = output * self.gains[subset] + self.shifts[subset]
+        return fused
+
+    def training_rows(
+        self, subset: int, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """From (inputs, present, labels): the inputs, and the rows to learn with their labels."""
+        for inputs, present, labels in recordings:
+            (rows,) = (self.rows(subset, present) & labels.isfinite()).nonzero(as_tuple=True)
+            if len(rows):
+                yield inputs, rows, labels[rows]
+
+    def fit(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
+        """Mark the subsets that were seen together for long enough to learn from."""
+        for subset, columns in enumerate(self.columns):
+            labels = [part[2] for part in self.training_rows(subset, recordings)]
+            enough = sum(map(len, labels)) >= _MIN_ROWS_AN_INPUT * len(columns)
+            self.usable[subset] = enough and bool(torch.cat(labels).std() > 0)
+
+    def match_spread(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
+        """Give each subset's outputs the labels' mean and spread."""
+        for subset in self.usable.nonzero()[:, 0].tolist():
+            parts = list(self.training_rows(subset, recordings))
+            outputs = torch.cat([self.respond(subset, inputs, rows) for inputs, rows, _ in parts])
+            labels = torch.cat([part[2] for part in parts])
+            if outputs.std() > 1e-6 * labels.std():
+                self.gains[subset] = labels.std() / outputs.std()
+                self.shifts[subset] = labels.mean() - self.gains[subset] * outputs.mean()
+
+
+class LinearHead(Head):
+    """Least squares on the members' outputs, or unregularised logistic regression on their logits."""
+
+    def __init__(
+        self, channels: Mapping[int, Sequence[int]], logistic: bool, nonnegative: bool
+    ) -> None:
+        super().__init__(channels)
+        self.logistic, self.nonnegative = logistic, nonnegative
+        self.weights = nn.ParameterList(
+            torch.zeros(len(columns) + 1, dtype=torch.float64) for columns in self.columns
+        )
+
+    def _design(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
+        chosen = inputs[rows][:, self.columns[subset]].double()
+        return chosen.logit(1e-7) if self.logistic else chosen
+
+    def respond(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
+        weights = self.weights[subset]
+        output = self._design(subset, inputs, rows) @ weights[:-1] + weights[-1]
+        return output.sigmoid() if self.logistic else output
+
+    def fit(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
+        super().fit(recordings)
+        for subset in self.usable.nonzero()[:, 0].tolist():
+            parts = list(self.training_rows(subset, recordings))
+            design = torch.cat([self._design(subset, inputs, rows) for inputs, rows, _ in parts])
+            labels = torch.cat([part[2] for part in parts])
+            solution = self._solve(design.cpu().numpy(), labels.cpu().numpy())
+            self.weights[subset].data.copy_(torch.from_numpy(solution))
+
+    def _solve(self, design: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        from sklearn import linear_model  # slow to import, and scoring does not need it
+
+        solver = linear_model.LinearRegression(positive=self.nonnegative)
+        if self.logistic:
+            solver = linear_model.LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000)
+        solver.fit(design, labels)
+        return np.append(solver.coef_, solver.intercept_)
+
+
+class NetworkHead(Head):
+    """One hidden layer over ``context`` frames of the members' outputs."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, channels: Mapping[int, Sequence[int]], context: int, units: int) -> None:
+        super().__init__(channels)
+        self.context = context
+        self.networks = nn.ModuleList(
+            nn.Sequential(nn.Linear(len(columns) * context, units), nn.Tanh(), nn.Linear(units, 1))
+            for columns in self.columns
+        )
+        self.register_buffer("centre", torch.tensor(0.0))
+        self.register_buffer("spread", torch.tensor(1.0))
+
+    def fit(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
+        super().fit(recordings)
+        labels = torch.cat([labels[labels.isfinite()] for _, _, labels in recordings])
+        if self.usable.any():  # the inputs are on the labels' scale too
+            self.centre.copy_(labels.mean())
+            self.spread.copy_(labels.std())
+
+    def _standard(self, subset: int, windows: Tensor) -> Tensor:
+        # Neighbouring frames are nearly equal, so together they count as about one input.
+        scaled = (windows[..., self.columns[subset]] - self.centre) / self.spread
+        return self.networks[subset](scaled.flatten(1) / self.context**0.5)[:, 0]
+
+    def loss(self, windows: Tensor, present: Tensor, labels: Tensor) -> Tensor:
+        """The squared error of ``(batch, context, channels)``, summed over the subsets."""
+        wanted, total = (labels.nan_to_num() - self.centre) / self.spread, windows.new_zeros(())
+        for subset in range(len(self.subsets)):
+            rows = self.rows(subset, present) & labels.isfinite()
+            errors = (self._standard(subset, windows) - wanted) * rows
+            total = total + errors.square().sum() / rows.sum().clamp_min(1)
+        return total
+
+    def respond(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
+        windows = self.padded(inputs).unfold(0, self.context, 1).mT
+        parts = [self._standard(subset, windows[some]) for some in rows.split(_CHUNK_FRAMES)]
+        return (torch.cat(parts) * self.spread + self.centre).double()
+
+    def padded(self, inputs: Tensor) -> Tensor:
+        sides = (self.context // 2, (self.context - 1) // 2)
+        return functional.pad(inputs.float().T, sides, mode="replicate").T
