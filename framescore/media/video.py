@@ -203,16 +203,19 @@ class CutDetector:
         return change > max(self._MIN_GREY_CHANGE, self._MIN_SURPRISE * usual)
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], rate: Fraction | int) -> None:
+def write_video(
+    path: Path, frames: Iterable[np.ndarray], rate: Fraction | int, crf: int = 18
+) -> None:
     """Write uint8 frames, grey ``(height, width)`` or RGB ``(height, width, 3)``, as an H.264 MP4.
 
-    An odd last row or column is dropped, as players expect even sizes.
+    An odd last row or column is dropped, as players expect even sizes. Raising ``crf`` by 6
+    halves the file, at a cost in quality.
     """
     frames = iter(frames)
     first = next(frames)
     height, width = first.shape[0] // 2 * 2, first.shape[1] // 2 * 2
     with atomic(path) as temporary, av.open(str(temporary), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate, {"crf": "18", "preset": "ultrafast"})
+        stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "ultrafast"})
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         to_yuv = av.video.reformatter.VideoReformatter()
         for image in chain([first], frames):

@@ -23,13 +23,13 @@ def extract_trajectories(
     track_length: int = WANG_TRACK_LENGTH,
     static_pixels: float = WANG_STATIC_PIXELS,
 ) -> None:
-    """Dense trajectories in Wang's layout, as ``<id>.npy`` for each video or person in it.
+    """Dense trajectories in Wang's layout, as <id>.npy for each video or person in it.
 
     Args:
         recordings: Each with a ``video``, and ``boxes`` if it shows a crowd.
         out: The folder to write to.
-        text: Also write Wang's tab-separated text, as ``<id>.txt``.
-        preview: Also write ``<id>_preview.mp4`` for each video, with the tracks drawn.
+        text: Also write Wang's tab-separated text, as <id>.txt.
+        preview: Also write <id>_preview.mp4 for each video, with the tracks drawn.
         crop_pixels: The side of the square to resize to. By default a person's box becomes
             100x100, and a video without boxes keeps its size.
         rate_hz: Frames a second to track at; the video's own by default.

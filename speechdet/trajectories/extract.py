@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -52,10 +53,22 @@ def dense_trajectories(
             "Convert them to grey levels from 0 to 255."
         )
     extractor = Extractor(frames.shape[1:], track_length, static_pixels, workers)
-    batches = [rows for frame in frames if len(rows := extractor.push(frame))]
-    rows = np.concatenate([*batches, extractor.finish()])
+    rows, count = np.empty((0, layout.row_size(track_length)), np.float32), 0
+    # Growing one array while the workers run beats joining the batches once they are idle.
+    for batch in filter(len, _batches(extractor, frames)):
+        if count + len(batch) > len(rows):
+            full, rows = rows, np.empty((3 * (count + len(batch)), rows.shape[1]), np.float32)
+            rows[:count] = full[:count]
+        rows[count : count + len(batch)] = batch
+        count += len(batch)
+    rows = rows[:count]
     set_time_fractions(rows, track_length, len(frames))
     return rows
+
+
+def _batches(extractor: "Extractor", frames: np.ndarray) -> Iterator[np.ndarray]:
+    yield from map(extractor.push, frames)
+    yield extractor.finish()
 
 
 def set_time_fractions(rows: np.ndarray, track_length: int, frame_count: int) -> None:

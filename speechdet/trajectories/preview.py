@@ -36,7 +36,7 @@ def write_preview(
         names: One for each person in the scene.
         tracks: For each person, ``(tracks, values)`` Wang's rows.
     """
-    write_video(path, _pictures(scene, names, tracks), scene.rate)
+    write_video(path, _pictures(scene, names, tracks), scene.rate, crf=27)
 
 
 def _pictures(
