@@ -7,6 +7,7 @@ needs `setuptools<81`). A peer that is absent is skipped.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import tempfile
@@ -16,7 +17,6 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import best_seconds, peak_memory_mb, print_ratio
 from emotion.audio.source import read_audio
@@ -53,7 +53,10 @@ def write_speech(data: Path, path: Path, rate: int, seconds: int) -> Recording:
 def kaldi_job(program: str, path: Path) -> Callable[[], object]:
     command = [program, "--sample-frequency=8000", *KALDI_OPTIONS[program], "scp:-", "ark:-"]
     script = f"speech {path}\n".encode()
-    return partial(subprocess.run, command, input=script, capture_output=True, check=True)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    return partial(
+        subprocess.run, command, input=script, env=one_thread, capture_output=True, check=True
+    )
 
 
 def speed(data: Path, folder: Path) -> None:
@@ -137,7 +140,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="memory, speed or agreement; all by default")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+    with tempfile.TemporaryDirectory() as folder:
         for name, part in parts.items():
             if name in (arguments.parts or parts):
                 part(arguments.data, Path(folder))

@@ -74,7 +74,10 @@ def _read_header(path: Path) -> bytes:
 
 def _suits_libsndfile(path: Path) -> bool:
     header = _read_header(path)
-    return header.startswith((b"fLaC", b"NIST_1A")) or header[8:12] == b"WAVE"
+    if header.startswith(b"fLaC"):
+        # FLAC written to a pipe states a length of 0, and only FFmpeg reads it.
+        return any(header[22:26])
+    return header.startswith(b"NIST_1A") or header[8:12] == b"WAVE"
 
 
 def _open_sound_file(path: Path) -> soundfile.SoundFile:
@@ -138,7 +141,7 @@ def _decode_packets(path: Path) -> Iterator[np.ndarray]:
             for frame in container.decode(stream):
                 if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
                     raise _damaged(path, "the rate or channel count changes midway")
-                gap = 0 if frame.pts is None else round((frame.time - origin_seconds) * rate)
+                gap = 0 if frame.time is None else round((frame.time - origin_seconds) * rate)
                 gap -= position
                 if gap > LONGEST_GAP_SECONDS * rate:
                     raise _damaged(path, f"its timestamps jump by {gap / rate:.0f} s")
@@ -152,8 +155,8 @@ def _decode_packets(path: Path) -> Iterator[np.ndarray]:
         except av.FFmpegError as error:
             raise _damaged(path, str(error.strerror)) from error
         # Only a container with an index (`frames`) states its duration; the others estimate it.
-        indexed = stream.frames and stream.duration and stream.time_base
-        if indexed and position / rate < stream.duration * stream.time_base - 0.5:
+        stated_seconds = (stream.duration or 0) * (stream.time_base or 0)
+        if stream.frames and position / rate < stated_seconds - 0.5:
             raise _truncated(path, position / rate)
 
 

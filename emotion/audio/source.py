@@ -60,7 +60,7 @@ def _mixed(file: RoleFile, channels: int) -> Iterator[np.ndarray]:
     for chunk in decode(file.path):
         by_channel = np.ascontiguousarray(chunk.T, np.float64)
         centred = by_channel - by_channel.mean(axis=1, keepdims=True)
-        scatter += centred @ centred.T
+        scatter += np.einsum("an,bn->ab", centred, centred)
         yield by_channel.mean(axis=0).astype(np.float32)
     spread = np.sqrt(scatter.diagonal())
     # A dead channel beside a live one may be a listener who never spoke.

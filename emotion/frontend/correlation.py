@@ -59,7 +59,7 @@ def correlation_terms(
         mean /= np.float32(window)
         for index in range(window + first_lag + lags):
             span[index] = source[index] - mean
-        own_energy = lagged_energy = window * (ROUNDING_SHARE * mean) ** 2
+        own_energy = lagged_energy = window * (ROUNDING_SHARE * np.float64(mean)) ** 2
         for index in range(window):
             reference[index] = span[index]
             own_energy += np.float64(span[index]) ** 2

@@ -20,6 +20,8 @@ LAG_SECONDS = LAG_STEP ** np.arange(STATES) / 400
 BALLAST = 7000 * WINDOW**2  # for a signal of unit variance
 JUMP_COST = 0.1 * np.log(LAG_STEP) ** 2  # times the squared number of states jumped
 MEAN_REACH_FRAMES = 75
+# On larger products BLAS wakes its threads, which costs more than it saves.
+BLAS_FRAMES = 64
 # Keeps digital silence at an NCCF of 0: the energy product of windows 120 dB below the mean level.
 SILENCE_BALLAST = (WINDOW * 1e-12) ** 2
 
@@ -54,13 +56,25 @@ def _cost_bands() -> list[tuple[slice, slice, np.ndarray]]:
 _COST_BANDS = _cost_bands()
 
 
+def _state_costs(nccf: np.ndarray) -> np.ndarray:
+    """From ``(frames, LAGS)`` to ``(frames, STATES)``."""
+    costs = np.empty((len(nccf), STATES), np.float32)
+    for first in range(0, len(nccf), BLAS_FRAMES):
+        frames = slice(first, first + BLAS_FRAMES)
+        for lags, states, weights in _COST_BANDS:
+            np.matmul(nccf[frames, lags], weights, out=costs[frames, states])
+    return costs
+
+
 def low_band_level(waveform: Waveform) -> float:
     """The standard deviation of the whole recording as the tracker hears it, below 1 kHz."""
     count, total, squares, peak = 0, 0.0, 0.0, 0.0
     for block in waveform.blocks(margin_frames=0):
         low = decimate(block.samples, _LOW_PASS, FACTOR)
         low = low[PADDING // FACTOR :][: block.frames * HOP // FACTOR].astype(np.float64)
-        count, total, squares = count + len(low), total + low.sum(), squares + low @ low
+        count += len(low)
+        total += low.sum()
+        squares += np.einsum("n,n", low, low)
         peak = max(peak, float(block.samples.max()), -float(block.samples.min()))
     # The floor keeps rounding error in a constant signal from being scaled up into sound.
     return float(np.sqrt(max(squares / count - (total / count) ** 2, 1e-8 * peak**2, 1e-30)))
@@ -84,11 +98,7 @@ def track_kaldi_pitch(block: Block, level: float) -> tuple[np.ndarray, np.ndarra
     for first, count in tiles(0, block.frames):
         terms = correlation_terms(low[first * hop :], hop, count, WINDOW, FIRST_LAG, LAGS)
         voicing[first : first + count] = normalise(*terms, SILENCE_BALLAST)
-        damped = normalise(*terms, BALLAST)
-        costs = np.empty((count, STATES), np.float32)
-        for lags, states, weights in _COST_BANDS:
-            np.matmul(damped[:, lags], weights, out=costs[:, states])
-        search.advance(costs)
+        search.advance(_state_costs(normalise(*terms, BALLAST)))
     path = search.cheapest_path()
     nccf = np.einsum("fl,fl->f", voicing, _INTERPOLATION[path])
     return (1 / LAG_SECONDS[path]).astype(np.float32), np.clip(nccf, -1, 1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numba
 import numpy as np
 import scipy.fft
+import scipy.sparse
 
 from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, WINDOW, Block, tiles
 
@@ -52,7 +53,7 @@ def _ffv_filters() -> tuple[np.ndarray, np.ndarray]:
 
 
 _HAMMING = (INT16_SCALE * np.hamming(WINDOW)).astype(np.float32)
-_MEL_TRIANGLES = _mel_triangles()
+_MEL_TRIANGLES = scipy.sparse.csr_array(_mel_triangles())
 _EARLIER_WINDOW = _earlier_ffv_window()
 _LATER_WINDOW = _EARLIER_WINDOW[::-1].copy()
 _STEPS, _FFV_FILTERS = _ffv_filters()

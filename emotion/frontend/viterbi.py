@@ -31,7 +31,7 @@ class JumpViterbi:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
-def _first_win(rise: float, distance: int, states: int) -> np.int32:
+def _first_win(rise: float, distance: int | np.int32, states: int) -> np.int32:
     """The first state that is cheaper to reach from a line than from one ``distance`` before it."""
     return np.int32(min(max(rise / (2.0 * distance) + 1, 0.0), states))
 

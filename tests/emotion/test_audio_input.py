@@ -124,6 +124,14 @@ def test_a_wav_written_to_a_pipe_is_not_taken_for_truncated(tmp_path, declared_b
     assert len(read(path)) == 16000
 
 
+def test_a_flac_written_to_a_pipe_is_read_to_its_end(tmp_path):
+    path = tmp_path / "piped.flac"
+    soundfile.write(path, sweep(8000), 8000)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:22] + bytes(4) + whole[26:])
+    np.testing.assert_allclose(read(path), sweep(8000), atol=1e-4)
+
+
 def test_what_is_not_audio_gets_a_reason(tmp_path):
     (tmp_path / "notes.wav").write_text("time,arousal\n0,1\n")
     header = b"NIST_1A\n   1024\nsample_coding -s27 ulaw,embedded-shorten-v2.00\nend_head\n"
