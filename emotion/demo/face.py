@@ -104,7 +104,7 @@ def _film(
     shift: Points,
     seen: NDArray,
     rng: np.random.Generator,
-) -> Iterator[NDArray[np.uint8]]:
+) -> Iterator[NDArray]:
     """Yield frames: each is the nearest of a few drawn expressions, moved into place."""
     size = (FRAME_PIXELS, FRAME_PIXELS)
     tone, wall = rng.uniform(140, 200), rng.uniform(40, 90)

@@ -32,7 +32,7 @@ def gabor_magnitudes(image: NDArray[np.uint8]) -> NDArray[np.int16]:
     magnitudes = np.empty((len(WAVELENGTHS_PX), ORIENTATIONS, *image.shape), np.int16)
     grey = image.astype(np.float32)
     for radius, out in zip(WAVELENGTHS_PX, magnitudes, strict=True):
-        padded = cv2.copyMakeBorder(grey, radius, radius, radius, radius, cv2.BORDER_REFLECT_101)
+        padded: np.ndarray = cv2.copyMakeBorder(grey, *(radius,) * 4, cv2.BORDER_REFLECT_101)
         _filter_one_wavelength(padded.ravel(), *_half_kernels(radius), out)
     return magnitudes.reshape(FILTERS, *image.shape)
 

@@ -42,8 +42,8 @@ def read_landmarks(file: RoleFile) -> Stream:
 def split_by_face(recording: Recording) -> list[Recording]:
     """A recording for each face in its landmark table, unless its key has chosen one."""
     file = recording.files["landmarks"]
-    ids = [] if file.key else np.unique(_face_ids(open_table(file)[0]))
-    return [recording.part("landmarks", str(key)) for key in ids] if len(ids) > 1 else [recording]
+    ids = [] if file.key else np.unique(_face_ids(open_table(file)[0])).tolist()
+    return [recording.part("landmarks", key) for key in ids] if len(ids) > 1 else [recording]
 
 
 def _coordinate_columns(table: Table, file: RoleFile) -> list[str]:
