@@ -12,7 +12,7 @@ from framescore.progress import track
 from speechdet.fisher.statistics import Blocks, chunk_rows, collect
 
 SEEDING_ROWS_PER_COMPONENT = 16
-MIN_COUNT = 2.0  # a component with fewer descriptors has no variance to estimate
+MIN_COUNT = 2  # a component with fewer descriptors has no variance to estimate
 SPLIT_DEVIATIONS = 0.2
 
 
@@ -43,6 +43,11 @@ class DiagonalMixture(nn.Module):
     def centre(self) -> Tensor:
         """``(dimensions,)``, the origin of the statistics: squares about it cancel least."""
         return (self.weights @ self.means).detach()
+
+    @property
+    def fewest_rows(self) -> int:
+        """The number of descriptors below which it cannot be fitted."""
+        return MIN_COUNT * len(self.logits)
 
     @torch.no_grad()
     def assign(self, weights: Tensor, means: Tensor, variances: Tensor) -> None:
@@ -75,10 +80,10 @@ class DiagonalMixture(nn.Module):
     def initialise(self, descriptors: Tensor, seed: int = 0) -> None:
         """Spread the components over ``(rows, dimensions)`` descriptors by k-means++."""
         components = len(self.logits)
-        if len(descriptors) < MIN_COUNT * components:
+        if len(descriptors) < self.fewest_rows:
             raise InputError(
                 f"Found {len(descriptors)} descriptors, and a mixture of {components} components "
-                f"needs at least {MIN_COUNT * components:.0f}. Lower `components` or add data."
+                f"needs at least {self.fewest_rows}. Lower `components` or add data."
             )
         order = torch.randperm(len(descriptors), generator=torch.Generator().manual_seed(seed))
         sample = descriptors[order[: SEEDING_ROWS_PER_COMPONENT * components]].double().cpu()

@@ -43,7 +43,7 @@ class Blocks(NamedTuple):
 
 
 def chunk_rows(device: torch.device) -> int:
-    """How many descriptors to handle at once: a CPU wants them in cache, a GPU wants long kernels."""
+    """Descriptors to handle at once: a CPU wants them in cache, a GPU wants long kernels."""
     return 2048 if device.type == "cpu" else 65536
 
 

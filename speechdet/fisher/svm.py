@@ -3,9 +3,12 @@
 The objective is ``(|w|^2 + b^2) / 2 + C sum max(0, 1 - y (w x + b))^2``, as in LIBLINEAR.
 """
 
+import warnings
 from collections.abc import Sequence
+from itertools import count, islice
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -16,13 +19,14 @@ from framescore.progress import track
 GAP = 1e-4  # the duality gap, relative to the objective, at which a machine has converged
 MAX_STEPS = 5000
 LINE_SEARCH_STEPS = 6
+MIN_SLOPE = 0.05  # folds that fall below chance by luck must not turn the scores upside down
 
 
 class Selection(NamedTuple):
     """The machine with the best cross-validated C, trained on every example.
 
     Attributes:
-        coefficients: ``(examples,)``; w is the examples' sum with these weights, and b is their sum.
+        coefficients: ``(examples,)``; w is the examples weighted by these; b is their sum.
         cost: the chosen C.
         auc: its AUC on the held-out folds.
         slope: with ``intercept``, maps a decision value to the log-odds of the positive class.
@@ -41,7 +45,7 @@ def solve(gram: Tensor, signs: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     Args:
         gram: ``(examples, examples)``, the examples' inner products.
         signs: ``(examples,)``, +1 or -1.
-        costs: ``(machines, examples)``, each machine's C, and 0 for an example that it must not see.
+        costs: ``(machines, examples)``, each machine's C, and 0 for an example that it leaves out.
 
     Returns:
         Each machine's coefficients and its decision values, both ``(machines, examples)``.
@@ -52,7 +56,7 @@ def solve(gram: Tensor, signs: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     position, direction, previous = (torch.zeros_like(solution) for _ in range(3))
     running = torch.arange(len(costs), device=costs.device)
     previous_gap = torch.ones_like(costs[:, 0])
-    for _ in track(range(MAX_STEPS), "Solving the SVM", None):
+    for _ in track(islice(count(), MAX_STEPS), "Solving the SVM"):
         slack = (1 - signs * position[1]).relu()
         gradient = _with_products(position[0] - 2 * costs * signs * slack, gram)
         gap = _inner(gradient, gradient) / 2
@@ -67,6 +71,8 @@ def solve(gram: Tensor, signs: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
         running, costs, previous_gap = running[going], costs[going], gap[going]
         position, direction, previous = position[:, going], direction[:, going], gradient[:, going]
         position += _best_step(position, direction, signs, costs)[:, None] * direction
+    else:
+        warnings.warn(f"The SVM with C = {costs.max():g} did not converge.", stacklevel=2)
     return solution[0], solution[1]
 
 
@@ -88,14 +94,16 @@ def select(gram: Tensor, labels: Tensor, folds: Tensor, costs: Sequence[float]) 
     truth = labels.cpu().numpy()
     aucs = [float(roc_auc_score(truth, values)) for values in held_out]
     best = aucs.index(max(aucs))
+    final = coefficients.view_as(grid)[best, -1]
+    return Selection(final, costs[best], aucs[best], *_calibrate(held_out[best], truth))
 
+
+def _calibrate(decisions: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     # Standardising makes the penalty, which keeps separable data finite, the same for every C.
-    spread = float(held_out[best].std()) or 1.0
-    platt = LogisticRegression().fit(held_out[best, :, None] / spread, truth)
-    slope, intercept = float(platt.coef_[0, 0]) / spread, float(platt.intercept_[0])
-    return Selection(
-        coefficients.view_as(grid)[best, -1], costs[best], aucs[best], slope, intercept
-    )
+    mean, spread = float(decisions.mean()), float(decisions.std()) or 1.0
+    platt = LogisticRegression().fit((decisions[:, None] - mean) / spread, labels)
+    slope = max(float(platt.coef_[0, 0]), MIN_SLOPE) / spread
+    return slope, float(platt.intercept_[0]) - slope * mean
 
 
 def _with_products(coefficients: Tensor, gram: Tensor) -> Tensor:

@@ -84,5 +84,5 @@ def test_identical_rows_give_a_finite_mixture():
 
 
 def test_too_few_descriptors_are_refused():
-    with pytest.raises(InputError, match="Found 10 descriptors.*at least 16"):
+    with pytest.raises(InputError, match=r"Found 10 descriptors.*at least 16"):
         DiagonalMixture(8, 3).initialise(torch.zeros(10, 3))

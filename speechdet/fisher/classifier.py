@@ -1,0 +1,88 @@
+"""From windows of trajectories to decision values: PCA, Fisher vectors by cell, a linear layer."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from framescore.models.projection import Projection
+from speechdet.fisher.encoding import FisherVector, Normalisation
+from speechdet.fisher.mixture import DiagonalMixture
+from speechdet.fisher.statistics import Blocks, chunk_rows, merge
+from speechdet.fisher.windows import Cells, Windows
+from speechdet.trajectories import layout
+
+HOG_VALUES = layout.TIME_SPANS * layout.CELLS * layout.HISTOGRAM_BINS["hog"]
+SOFTENING = 1e-4  # bounds the square root's slope at 100, which keeps fine-tuning stable
+
+
+class WindowClassifier(nn.Module):
+    """A linear classifier on the Fisher vectors of a window's time cells.
+
+    Args:
+        track_length: steps in a track.
+        cells: each cell's start and end, in seconds from the window's centre.
+        appearance: whether to use HOG.
+        pca_dimensions: whiten descriptors to this many dimensions; None only centres them.
+        components: the size of the mixture.
+        normalisation: of each cell's Fisher vector.
+        rate_weight: about how long to make the vector of each component's log tracks a second,
+            beside the Fisher vector's length of 1. Normalising hides how much moved; this restores
+            it. 0 leaves it out.
+    """
+
+    def __init__(
+        self,
+        track_length: int,
+        cells: Cells,
+        *,
+        appearance: bool,
+        pca_dimensions: int | None,
+        components: int,
+        normalisation: Normalisation,
+        rate_weight: float,
+    ) -> None:
+        super().__init__()
+        self.cells = cells
+        self.rate_gain = rate_weight / math.sqrt(components)
+        hog_start = layout.DESCRIPTOR.start + 2 * track_length
+        skipped = 0 if appearance else HOG_VALUES
+        self.columns = (slice(layout.DESCRIPTOR.start, hog_start), slice(hog_start + skipped, None))
+        inputs = layout.descriptor_size(track_length) - skipped
+        self.projection = Projection(inputs, pca_dimensions, standardise=False, whiten=True)
+        mixture = DiagonalMixture(components, self.projection.outputs)
+        self.fisher = FisherVector(mixture, normalisation, SOFTENING)
+        width = 2 * self.projection.outputs + bool(rate_weight)
+        self.weight = nn.Parameter(torch.zeros(len(cells) * components, width))
+        self.bias = nn.Parameter(torch.zeros(()))
+
+    def select(self, rows: Tensor) -> Tensor:
+        """The columns in use of cached ``(rows, columns)``, in this module's type and device."""
+        return torch.cat([rows[:, part] for part in self.columns], dim=1).to(self.weight)
+
+    def project(self, rows: Tensor) -> Tensor:
+        """From cached ``(rows, columns)`` to the mixture's space."""
+        chunks = rows.split(chunk_rows(self.weight.device))
+        return torch.cat([self.projection(self.select(chunk)) for chunk in chunks])
+
+    def vectors(self, windows: Windows) -> Blocks:
+        """Each window's vector, as a block for each pair of a cell and a component."""
+        descriptors = self.project(windows.descriptors)
+        of_pieces = self.fisher.mixture.statistics(descriptors, windows.offsets)
+        of_cells = merge(of_pieces, *windows.spans.flatten(0, 1).T)
+        values = self.fisher.encode(of_cells).values
+        if self.rate_gain:
+            rates = of_cells.values[:, :1] / windows.seen_seconds.flatten()[of_cells.bags, None]
+            values = torch.cat([values, self.rate_gain * rates.log1p()], dim=1)
+        count, cells = windows.spans.shape[:2]
+        places = of_cells.bags % cells * of_cells.shape[1] + of_cells.components
+        values = values / math.sqrt(cells)
+        return Blocks(of_cells.bags // cells, places, values, (count, len(self.weight)))
+
+    def forward(self, windows: Windows) -> Tensor:
+        """Return ``(windows,)`` decision values, positive for speaking."""
+        # Log-densities are small differences of large sums, which 16 bits cannot hold.
+        with torch.autocast(self.weight.device.type, enabled=False):
+            vectors = self.vectors(windows)
+        products = vectors.values * self.weight.index_select(0, vectors.components)
+        return vectors.total(products.sum(1)) + self.bias
