@@ -1,0 +1,117 @@
+"""Two systems' difference, on the frames both scored and under the same resamples of groups."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from framescore.evaluation.statistics import METRICS, Frames, Weighted, estimate
+from framescore.report.folders import Estimate, Run, Summary, Track
+from framescore.report.sections import same_data
+
+# By chance alone, four groups all favour one system one time in eight, and so does every resample.
+FEWEST_GROUPS = 5
+
+
+class System:
+    """One run's results for one score column."""
+
+    def __init__(self, run: Run, column: str) -> None:
+        self.run, self.title = run, run.title
+        self.summary: Summary = run.summaries[column]
+        self.published = run.published.get(column, {})
+        self.tracks = run.tracks(column)
+
+    @cached_property
+    def scored(self) -> dict[str, Frames]:
+        """Each recording's frames that have both a score and a label."""
+        return {id: track[_scored(track), 1:] for id, track in self.tracks.items()}
+
+    @cached_property
+    def subject_coverage(self) -> dict[str, float]:
+        counts: dict[str, np.ndarray] = {}
+        for id, track in self.tracks.items():
+            total = counts.setdefault(self.run.rows[id].subject, np.zeros(2))
+            total += len(self.scored[id]), np.isfinite(track[:, 2]).sum()
+        return {subject: some / every for subject, (some, every) in counts.items() if every}
+
+    def metric_on(self, frames: Mapping[str, Frames]) -> Weighted:
+        """The metric over some of the scored frames."""
+        everything = _count(frames.values()) == _count(self.scored.values())
+        return self._whole_metric if everything else self._metric(frames)
+
+    @cached_property
+    def _whole_metric(self) -> Weighted:
+        return self._metric(self.scored)
+
+    @cached_property
+    def groups(self) -> list[str]:
+        return sorted({self.run.rows[id].group for id in self.tracks})
+
+    def _metric(self, frames: Mapping[str, Frames]) -> Weighted:
+        parts = {group: [np.empty((0, 2))] for group in self.groups}
+        for id, part in frames.items():
+            parts[self.run.rows[id].group].append(part)
+        return METRICS[self.summary.metric]([np.concatenate(part) for part in parts.values()])
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One system's pooled metric less another's.
+
+    Attributes:
+        verdict: What it shows, in words, or why there is none.
+        coverage: The share of labelled frames that both scored.
+    """
+
+    verdict: str
+    estimate: Estimate = Estimate(None, None, None)
+    coverage: float | None = None
+    clear: bool = False
+
+
+def difference(first: System, second: System) -> Difference:
+    if not same_data(first.run, second.run) or first.tracks.keys() != second.tracks.keys():
+        return Difference("not compared: other recordings or labels")
+    ours, theirs = {}, {}
+    for id, track in first.tracks.items():
+        one, other = _at_shared_times(track, second.tracks[id])
+        both = _scored(one) & _scored(other)
+        ours[id], theirs[id] = one[:, 1:].compress(both, 0), other[:, 1:].compress(both, 0)
+        if np.abs(ours[id][:, 1] - theirs[id][:, 1]).max(initial=0) > 1e-6:
+            return Difference("not compared: other labels")
+    if not (shared := _count(ours.values())):
+        return Difference("not compared: no frame was scored by both")
+    ours_under, theirs_under = first.metric_on(ours), second.metric_on(theirs)
+    found = Estimate(**estimate(lambda n: ours_under(n) - theirs_under(n), len(first.groups)))
+    coverage = shared / max(
+        sum(int(np.isfinite(track[:, 2]).sum()) for track in system.tracks.values())
+        for system in (first, second)
+    )
+    groups = {first.run.rows[id].group for id, frames in ours.items() if len(frames)}
+    if found.value is None:
+        return Difference("undefined on the frames that both scored", found, coverage)
+    if len(groups) < FEWEST_GROUPS or found.low is None or found.high is None:
+        return Difference("too few groups to tell", found, coverage)
+    if found.low > 0 or found.high < 0:
+        return Difference(
+            f"clearly {'better' if found.low > 0 else 'worse'}", found, coverage, True
+        )
+    return Difference("no clear difference", found, coverage)
+
+
+def _scored(track: Track) -> np.ndarray:
+    return np.isfinite(track[:, 1]) & np.isfinite(track[:, 2])
+
+
+def _count(parts: Iterable[Frames]) -> int:
+    return sum(map(len, parts))
+
+
+def _at_shared_times(one: Track, other: Track) -> tuple[Track, Track]:
+    if np.array_equal(one[:, 0], other[:, 0]):
+        return one, other
+    microseconds = (np.rint(track[:, 0] * 1e6) for track in (one, other))
+    _, here, there = np.intersect1d(*microseconds, return_indices=True)  # type: ignore[call-overload]
+    return one[here], other[there]
