@@ -1,0 +1,1 @@
+"""The stacked bottleneck network: its training on phones, and its features."""

@@ -1,0 +1,28 @@
+"""`framescore extract bottleneck`."""
+
+from pathlib import Path
+
+from emotion.bottleneck.source import BottleneckFeatures
+from emotion.export import Format, export_features
+from framescore.data.recording import Recording
+
+
+def extract_bottleneck(
+    recordings: list[Recording],
+    out: Path,
+    extractor: str,
+    format: Format = "npy",
+    rate_hz: float = 100.0,
+    int8: bool = True,
+) -> None:
+    """Write the stacked bottleneck features of each recording.
+
+    Args:
+        recordings: Audio files. Each channel is written on its own.
+        out: The folder to write to.
+        extractor: The model.ckpt from a `fit` of emotion/bottleneck.
+        format: NumPy arrays, HTK parameter files or Kaldi archives.
+        rate_hz: Frames a second, up to 100.
+        int8: Use 8-bit integers for the largest layers, where the processor is quicker at them.
+    """
+    export_features(BottleneckFeatures(extractor, rate_hz, int8), recordings, out, format)

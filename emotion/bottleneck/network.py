@@ -1,0 +1,112 @@
+"""One stage of the network: 1500 sigmoid, 1500 sigmoid, 80 linear, 1500 sigmoid, and the phones."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from emotion.context import pad_context
+from emotion.frontend.stacking import CONTEXT_FRAMES
+from framescore.models.projection import Projection
+
+# The second stage reads the first one's bottleneck this many frames from its own.
+OFFSETS = (-10, -5, 0, 5, 10)
+FIRST_REACH, SECOND_REACH = CONTEXT_FRAMES // 2, OFFSETS[-1]
+REACH = FIRST_REACH + SECOND_REACH
+
+# A unit is trained as GAIN * (sigmoid(SLOPE * z + SHIFT) - CENTRE). That is a plain sigmoid
+# between other weights, but one whose outputs begin sparse and centred, so it learns as quickly as
+# a rectifier.
+_SLOPE, _SHIFT, _CENTRE, _GAIN = 2.0, -2.0, 0.18, 3.0
+
+
+class Encoder(nn.Module):
+    """A stage as far as its bottleneck: ``(..., inputs)`` to ``(..., bottleneck_units)``.
+
+    The caller applies ``standardise`` first, since training adds noise in between.
+    """
+
+    def __init__(self, inputs: int, hidden_units: int, bottleneck_units: int) -> None:
+        super().__init__()
+        self.standardise = Projection(inputs)
+        self.lower = nn.Linear(inputs, hidden_units)
+        self.upper = nn.Linear(hidden_units, hidden_units)
+        self.bottleneck = nn.Linear(hidden_units, bottleneck_units)
+
+    def forward(self, standardised: Tensor) -> Tensor:
+        return self.bottleneck(_sigmoid(self.upper(_sigmoid(self.lower(standardised)))))
+
+    @torch.no_grad()
+    def plain_weights(self) -> dict[str, Tensor]:
+        """``standardise`` and ``forward`` as three affine layers with plain sigmoids between."""
+        scale = self.standardise.scale
+        before = {
+            "lower": (scale, -self.standardise.mean * scale),
+            "upper": (_GAIN, -_GAIN * _CENTRE),
+            "bottleneck": (_GAIN, -_GAIN * _CENTRE),
+        }
+        weights = {}
+        for name, (gain, offset) in before.items():
+            layer = getattr(self, name)
+            slope, shift = (1.0, 0.0) if layer is self.bottleneck else (_SLOPE, _SHIFT)
+            bias = layer.bias + (layer.weight * offset).sum(dim=1)
+            weights[f"{name}.weight"] = slope * layer.weight * gain
+            weights[f"{name}.bias"] = slope * bias + shift
+        return weights
+
+
+class PhoneHead(nn.Module):
+    """From a bottleneck to one softmax block for each language.
+
+    Args:
+        bottleneck_units: The size of its input.
+        hidden_units: The size of its one hidden layer.
+        block_sizes: Each language's number of classes. Classes are numbered through all blocks.
+    """
+
+    languages: Tensor
+
+    def __init__(self, bottleneck_units: int, hidden_units: int, block_sizes: Sequence[int]):
+        super().__init__()
+        self.hidden = nn.Linear(bottleneck_units, hidden_units)
+        self.output = nn.Linear(hidden_units, sum(block_sizes))
+        languages = torch.repeat_interleave(torch.tensor(block_sizes))
+        self.register_buffer("languages", languages, persistent=False)
+
+    def forward(self, bottleneck: Tensor) -> Tensor:
+        """Logits ``(frames, classes)``, of every language."""
+        return self.output(_sigmoid(self.hidden(bottleneck)))
+
+    def within(self, logits: Tensor, language: Tensor | int) -> Tensor:
+        """Logits at minus infinity outside one language's block, or those of ``(frames, 1)``."""
+        return logits.masked_fill(self.languages != language, -torch.inf)
+
+    def loss(self, bottleneck: Tensor, classes: Tensor, shares: Tensor) -> Tensor:
+        """The cross-entropy of frames that mix ``classes`` in ``shares``, both ``(parts, frames)``.
+
+        Each class competes within its own language only.
+        """
+        logits = self(bottleneck)
+        losses = [
+            functional.cross_entropy(
+                self.within(logits, self.languages[part, None]), part, reduction="none"
+            )
+            for part in classes
+        ]
+        return (torch.stack(losses) * shares).sum(dim=0).mean()
+
+
+def stack_offsets(padded: Tensor) -> Tensor:
+    """The second stage's inputs ``(frames, 5 * units)``, from ``(10 + frames + 10, units)``."""
+    frames = len(padded) - 2 * SECOND_REACH
+    return torch.cat([padded[SECOND_REACH + offset :][:frames] for offset in OFFSETS], dim=1)
+
+
+def stack_frames(frames: Tensor) -> Tensor:
+    """`stack_offsets` for ``(frames, units)``, repeating the edge frames."""
+    return stack_offsets(pad_context(frames, 2 * SECOND_REACH + 1))
+
+
+def _sigmoid(summed: Tensor) -> Tensor:
+    return torch.sigmoid(summed.mul(_SLOPE).add_(_SHIFT)).sub(_CENTRE).mul_(_GAIN)
