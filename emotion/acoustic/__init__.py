@@ -1,0 +1,1 @@
+"""Features of a voice over seconds: our own statistics, eGeMAPS and speech encoders."""

@@ -1,0 +1,96 @@
+"""The first layers of a Hugging Face speech encoder."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from emotion.acoustic.extras import import_extra
+from emotion.acoustic.spans import spans
+from framescore.errors import InputError
+from framescore.specs import digest
+
+FRAME_RATE_HZ = 25
+# About the length of the utterances that such models learn from. Attention costs its square.
+SPAN_SECONDS = 12
+MARGIN_SECONDS = 1
+SPEECH_RMS = 0.05
+
+
+class PretrainedEncoder:
+    """Runs no code from the model's repository.
+
+    Args:
+        name: A model on the Hugging Face Hub, or a folder.
+        layers: The transformer layers to read, from 1. Later ones never run.
+    """
+
+    def __init__(self, name: str, layers: tuple[int, ...]) -> None:
+        transformers = import_extra("transformers")
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()  # it lists every weight of an unused head
+        try:
+            self.prepare = transformers.AutoFeatureExtractor.from_pretrained(
+                name, trust_remote_code=False
+            )
+            model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{name}: cannot load a speech encoder ({str(error).splitlines()[0]}) Give the "
+                "folder or Hub name of one that needs no code of its own."
+            ) from None
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+        self.network = (model.get_encoder() if model.config.is_encoder_decoder else model).float()
+        named = self.network.named_modules()
+        stack = next((module for key, module in named if key in ("layers", "encoder.layers")), None)
+        if not isinstance(stack, nn.ModuleList):
+            raise InputError(f"{name}: it has no stack of encoder layers. Choose another model.")
+        if max(layers) > len(stack):
+            raise InputError(f"{name}: it has {len(stack)} layers, so no layer {max(layers)}.")
+        del stack[max(layers) :]
+        self._outputs: list[Tensor] = []
+        for layer in layers:
+            stack[layer - 1].register_forward_hook(self._keep)
+        self.layers, self.rate = layers, int(self.prepare.sampling_rate)
+        # Whisper pads whatever it is given to 30 s.
+        self._fixed_samples = getattr(self.prepare, "n_samples", 0)
+        self.step_seconds = (self._fixed_samples // self.rate or SPAN_SECONDS) - 2 * MARGIN_SECONDS
+
+    def _keep(self, _layer: nn.Module, _inputs: Any, output: Any) -> None:
+        self._outputs.append(output[0] if isinstance(output, tuple) else output)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the weights in use."""
+        weights = self.network.state_dict()
+        # The vector that masks frames in training is drawn anew where a model was saved without it.
+        return digest([value for key, value in weights.items() if "masked_spec" not in key])
+
+    def frames(self, chunks: Iterable[np.ndarray], device: str) -> Iterator[np.ndarray]:
+        """From mono chunks at ``rate`` to ``(frames, layers, width)``, a frame for each 40 ms."""
+        self.network.to(device)
+        hop, margin = self.rate // FRAME_RATE_HZ, MARGIN_SECONDS * self.rate
+        for samples, kept in spans(chunks, self.step_seconds * self.rate, margin):
+            padded = self._fixed_samples or max(margin, len(samples) + -len(samples) % hop)
+            states = self._encode(np.pad(_at_speech_level(samples), (0, padded - len(samples))))
+            pooled = functional.adaptive_avg_pool1d(states.mT, padded // hop).permute(2, 0, 1)
+            yield pooled[kept.start // hop : -(-kept.stop // hop)].cpu().numpy()
+
+    @torch.inference_mode()
+    def _encode(self, samples: np.ndarray) -> Tensor:
+        """``(layers, the model's frames, width)``."""
+        inputs = self.prepare(samples, sampling_rate=self.rate, return_tensors="pt")
+        self._outputs.clear()
+        self.network(**inputs.to(self.network.device))
+        return torch.cat(self._outputs)
+
+
+def _at_speech_level(samples: np.ndarray) -> np.ndarray:
+    """Some models do this themselves and some do not. A microphone's gain is no emotion."""
+    centred = samples - np.float32(samples.mean(dtype=np.float64))
+    return centred * np.float32(SPEECH_RMS / max(centred.std(dtype=np.float64), 1e-6))

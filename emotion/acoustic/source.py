@@ -1,0 +1,58 @@
+"""Statistics of pitch, loudness, spectral shape, voice quality and timing."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from emotion.acoustic.descriptors import describe
+from emotion.acoustic.spans import check_window, on_clock
+from emotion.acoustic.statistics import POOLED_FRAMES, Layout, frame_terms, window_statistics
+from emotion.audio.source import AudioSource
+from emotion.features.windows import window_width
+from emotion.frontend.kaldi_pitch import low_band_level
+from emotion.frontend.source import read_waveform
+from emotion.frontend.voice_activity import speech_frames
+from emotion.frontend.waveform import BLOCK_FRAMES, FIRST_CENTRE_SECONDS, FRAME_RATE, Waveform
+from framescore.data.recording import Recording
+from framescore.progress import track
+from framescore.stream import Stream
+
+RATE = FRAME_RATE / POOLED_FRAMES
+START_SECONDS = FIRST_CENTRE_SECONDS + (POOLED_FRAMES - 1) / (2 * FRAME_RATE)
+
+
+@dataclass(frozen=True)
+class AcousticStatistics(AudioSource):
+    """Statistics of the voice below 4 kHz, 25 times a second. The recording's gain changes none.
+
+    Args:
+        window_seconds: How much sound around each frame they summarise.
+    """
+
+    window_seconds: float = 3.0
+
+    def __post_init__(self) -> None:
+        check_window(self.window_seconds)
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        with read_waveform(recording) as waveform:
+            blocks: Iterable[tuple[Layout, np.ndarray]] = _block_terms(waveform)
+            if waveform.frames > BLOCK_FRAMES:
+                count = math.ceil(waveform.frames / BLOCK_FRAMES)
+                blocks = track(blocks, f"Acoustic statistics of {recording.id}", count)
+            layout, first = next(blocks := iter(blocks))
+            terms = chain([first], (terms for _, terms in blocks))
+            width = window_width(self.window_seconds, float(RATE))
+            statistics = window_statistics(terms, layout, width)
+            yield from on_clock(statistics, RATE, START_SECONDS, layout.names)
+
+
+def _block_terms(waveform: Waveform) -> Iterator[tuple[Layout, np.ndarray]]:
+    level, speech, done = low_band_level(waveform), speech_frames(waveform), 0
+    for block in waveform.blocks():
+        groups = describe(block, level, speech[done - block.kept.start :][: block.frames])
+        done += block.kept.stop - block.kept.start
+        yield Layout.of(groups), frame_terms(groups)[block.kept]
