@@ -35,9 +35,9 @@ class Axis:
     def percent(self, value: float) -> float:
         return round(100 * float(self.share(value)), 1)
 
-    def ticks(self, most: int = 5) -> list[tuple[float, str]]:
-        """Round values, as places in percent and their labels."""
-        least = (self.high - self.low) / most
+    def ticks(self) -> list[tuple[float, str]]:
+        """Two to six round values, as places in percent and their labels."""
+        least = (self.high - self.low) / 5
         power = 10.0 ** math.floor(math.log10(least))
         step = next(power * k for k in (1, 2, 5, 10) if power * k >= least * (1 - 1e-9))
         steps = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)

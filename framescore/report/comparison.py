@@ -12,6 +12,7 @@ from framescore.report.sections import same_data
 
 # By chance alone, four groups all favour one system one time in eight, and so does every resample.
 FEWEST_GROUPS = 5
+_UNDEFINED = Estimate(None, None, None)
 
 
 class System:
@@ -66,7 +67,7 @@ class Difference:
     """
 
     verdict: str
-    estimate: Estimate = Estimate(None, None, None)
+    estimate: Estimate = _UNDEFINED
     coverage: float | None = None
     clear: bool = False
 
@@ -113,5 +114,5 @@ def _at_shared_times(one: Track, other: Track) -> tuple[Track, Track]:
     if np.array_equal(one[:, 0], other[:, 0]):
         return one, other
     microseconds = (np.rint(track[:, 0] * 1e6) for track in (one, other))
-    _, here, there = np.intersect1d(*microseconds, return_indices=True)  # type: ignore[call-overload]
+    _, here, there = np.intersect1d(*microseconds, return_indices=True)
     return one[here], other[there]

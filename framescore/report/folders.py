@@ -88,7 +88,7 @@ class Sweep:
 
     title: str
     setting: str
-    points: list[tuple[str, Mapping[str, Summary]]]
+    points: list[tuple[str, dict[str, Summary]]]
     run: Run
 
 

@@ -43,7 +43,7 @@ class Table:
         self.axis = _axis([system.summary.pooled for system in ranked], self.chance)
         self.published = list(dict.fromkeys(name for s in self.systems for name in s.published))
 
-        self.against_best = [(system, difference(self.best, system)) for system in ranked[1:]]
+        self.against_best = [(system, difference(system, self.best)) for system in ranked[1:]]
         self.difference_axis = _axis([found.estimate for _, found in self.against_best], 0.0)
         self.other_pairs: list[tuple[System, System, Difference]] = [
             (*pair, difference(*pair)) for pair in combinations(ranked[1:_MOST_PAIRED_SYSTEMS], 2)
@@ -55,12 +55,12 @@ class Table:
         self.subject_axis = Axis.around([self.chance, *values])
         self.curves = figures.probability_charts(self.systems) if self.metric == "auc" else {}
         agreements = (system.run.rater_agreement.get(column) for system in self.systems)
-        self.raters = next(filter(None, agreements), None) or {}
+        self.raters = next((raters for raters in agreements if raters), {})
         self.rater_axis = Axis.around([0.0, 1.0, *self.raters.values()])
         self._draw_timelines()
 
     def _draw_timelines(self) -> None:
-        """The best system on its recordings from best to worst, and the others on the middle one."""
+        """The best system on its recordings from best to worst, and all on the middle one."""
         values = {id: _value(self.best, id) for id in self.best.tracks}
         ids = sorted(values, key=lambda id: _best_first(values[id]))
         self.recordings = len(ids)
@@ -109,11 +109,12 @@ def _tables(section: Section) -> list[Table]:
 
 
 def _sweep_figures(section: Section) -> list[SweepFigure]:
-    return [
+    shown = [
         SweepFigure(sweep, column)
         for sweep in section.sweeps
         for column in sorted({name for _, summaries in sweep.points for name in summaries})
     ]
+    return sorted(shown, key=lambda figure: figure.chart is None)  # like beside like
 
 
 def _value(system: System, id: str) -> float | None:
