@@ -40,7 +40,7 @@ def pad_context(features: Tensor, context_frames: int) -> Tensor:
 
 
 def project_windows(padded: Tensor, basis: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
-    """Project the windows of ``padded`` that begin at ``rows``, to ``(rows, channels * functions)``."""
+    """The windows of ``padded`` that begin at ``rows``, as ``(rows, channels * functions)``."""
     return (padded.unfold(0, basis.shape[1], 1)[rows] @ basis.T).flatten(1)
 
 

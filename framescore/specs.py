@@ -65,7 +65,7 @@ def _with_sources(value: Any) -> Any:
     return {key: _with_sources(item) for key, item in value.items()}
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: Any) -> Iterator[type]:
     for kind in base.__subclasses__():
         yield kind
         yield from _subclasses(kind)

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from emotion.demo import ecg, eda, face, speech
 from emotion.demo.noise import slow_noise
+from emotion.paper import PAPER
 from framescore.papers import Demo
 from framescore.progress import track
 
@@ -70,4 +72,25 @@ def simulate(
     return folder / "manifest.csv"
 
 
-DEMO = Demo(simulate, options={})
+def _options() -> dict[str, dict[str, Any]]:
+    """Twelve minutes of ratings cannot carry the paper's thousands of unpenalised weights."""
+    options: dict[str, dict[str, Any]] = {
+        "extractor": {
+            "model.hidden_units": 64,
+            "model.bottleneck_units": 12,
+            "trainer.max_epochs": 8,
+        }
+    }
+    for system in PAPER.systems:
+        own = options[system.name] = {}
+        if not system.name.startswith("fusion"):
+            own |= {"model.ridge": 1.0, "model.pca": 12, "model.median_seconds": 2}
+        if system.name.startswith("appearance"):
+            small = {"rate_hz": 12.5, "face_pixels": 48, "sketch_size": 256}
+            own |= {f"model.source.otherwise.{key}": value for key, value in small.items()}
+    options["geometry_valence"] |= {"model.hidden_units": 32, "model.learning_rate": 0.005}
+    options["fusion_valence"] |= {"model.hidden_units": 32, "model.learning_rate": 0.005}
+    return options
+
+
+DEMO = Demo(simulate, _options())

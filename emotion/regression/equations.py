@@ -88,7 +88,7 @@ class Sums:
         return weights, target_mean - input_mean @ weights
 
     def moments(self, weights: Tensor, intercepts: Tensor) -> Tensor:
-        """For predictions p of each output: the sums of 1, p, y, pp, yy and py, ``(6, outputs)``."""
+        """For each output's predictions p, the sums of 1, p, y, pp, yy, py: ``(6, outputs)``."""
         linear, y = self.cross[:, -1] @ weights, self.targets[-1, :-1]
         squares = (weights * (self.inputs @ weights)).sum(0)
         return torch.stack(

@@ -54,7 +54,7 @@ class Frames:
         return moments
 
     def projected(self, projection: Projection, limit: float | None) -> Tensor:
-        """``(frames, components)``. A gap holds the nearest valid frame, of which there must be one."""
+        """``(frames, components)``. A gap holds the nearest valid frame; there must be one."""
         present = torch.cat([projection(chunk, limit) for chunk in self.chunks()])
         if len(present) == len(self.valid):
             return present

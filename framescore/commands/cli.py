@@ -30,12 +30,22 @@ _TRAINER_DEFAULTS = {
 }
 _EXPECTED_WARNINGS = (
     "LightningCLI's args parameter",
+    r"(?s).*(JsonargparseDeprecationWarning|will be removed in v5)",
+    "Checkpoint directory .* exists and is not empty",
     "The number of training batches",
     r".*LeafSpec.*",
     "Total length of `list` across ranks is zero",
     "Found .* module.s. in eval mode",
     ".*GPU available but not used",
 )
+
+
+def quieten_lightning() -> None:
+    """Hide its banners, its tips, and warnings about what is done here on purpose."""
+    for message in _EXPECTED_WARNINGS:
+        warnings.filterwarnings("ignore", message)
+    for name in ("pytorch.utilities.rank_zero", "fabric.utilities.seed"):
+        logging.getLogger(f"lightning.{name}").setLevel(logging.WARNING)
 
 
 class _WholeFiles(TorchCheckpointIO):
@@ -56,10 +66,7 @@ class CLI(LightningCLI):
 
     def __init__(self, args: Sequence[str], run: bool, **parser_kwargs: Any) -> None:
         set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
-        for message in _EXPECTED_WARNINGS:
-            warnings.filterwarnings("ignore", message)
-        for name in ("pytorch.utilities.rank_zero", "fabric.utilities.seed"):  # banners and tips
-            logging.getLogger(f"lightning.{name}").setLevel(logging.WARNING)
+        quieten_lightning()
         try:
             super().__init__(
                 Model,

@@ -19,6 +19,7 @@ _COMMANDS = {
     "score": ("score:run", "score raw files with a trained model"),
     "extract": ("extract:run", "write features for use elsewhere"),
     "import": ("importing:run", "write a manifest for a corpus in a known layout"),
+    "export": ("exporting:run", "write scores in a corpus's own label format"),
     "check": ("check:run", "say what is wrong with the data, before training"),
     "cache": ("cache:run", "show or clear the feature cache"),
     "demo": ("demo:run", "simulate small corpora, then train and evaluate on them"),

@@ -6,14 +6,13 @@ from typing import Any
 
 from framescore.commands.cli import CLI, MODEL_FILE, RESUME_FILE
 from framescore.commands.experiment import members_of
-from framescore.distributed import gather
 from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics
 from framescore.evaluation.results import write_json, write_results
 from framescore.evaluation.score_files import write_outcomes
 from framescore.models.checkpoint import load_model, read_checkpoint, write_checkpoint
 from framescore.models.model import Model
-from framescore.models.scorer import Scorer, each_once
+from framescore.models.scorer import Scorer
 
 
 class TrainingCLI(CLI):
@@ -62,11 +61,9 @@ class TrainingCLI(CLI):
     def predict(self, **kwargs: Any) -> None:
         if not isinstance(self.model, Scorer):
             raise InputError(f"{type(self.model).__name__} gives no scores. Use `extract`.")
-        kwargs["return_predictions"] = True
-        outcomes: Any = self.trainer.predict(**self._with_checkpoint(kwargs))
-        outcomes = each_once(gather(outcomes))
+        self.trainer.predict(**self._with_checkpoint(kwargs))
         if self._finish_on_this_rank():
-            write_outcomes(self.run_folder / "scores", outcomes, self.model.target.names)
+            write_outcomes(self.run_folder / "scores", self.model.outcomes, self.model.target.names)
             print(f"The scores are in {self.run_folder / 'scores'}")
 
     def _evaluate(self, command: Any, **kwargs: Any) -> None:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -61,6 +63,20 @@ class Cache:
             except InputError as fault:
                 faults.append(str(fault))
         return faults
+
+    def entries(self) -> list[Path]:
+        """What the cache has written, finished or not, and nothing else in its folder."""
+        return [
+            path
+            for path in self.folder.glob("*/")
+            if path.name.startswith(PARTIAL_PREFIX)
+            or (re.fullmatch("[0-9a-f]{32}", path.name) and (path / "header.json").exists())
+        ]
+
+    def clear(self) -> None:
+        for entry in self.entries():
+            # Renamed first, so that an interruption leaves no half of an entry to be trusted.
+            shutil.rmtree(entry.rename(entry.with_name(PARTIAL_PREFIX + entry.name)))
 
     def _entry(self, source: Source, recording: Recording) -> Path:
         if id(source) not in self._digests:

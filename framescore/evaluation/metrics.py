@@ -74,7 +74,7 @@ def _loss(metric: str, scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def logged_values(metrics: dict[str, Any], metric: str) -> dict[str, float | None]:
-    """A summary as scalars: means over the score columns, and each column's if there are several."""
+    """A summary as scalars: means over the score columns, and each column's if several."""
     columns = {
         name: {
             metric: summary["pooled"]["value"],

@@ -50,7 +50,7 @@ METRICS = {"auc": weighted_auc, "ccc": weighted_ccc}
 
 
 def measure(metric: str, scores: np.ndarray, labels: np.ndarray) -> float:
-    """``"auc"`` or ``"ccc"`` of two ``(frames,)`` arrays, over the frames where both are present."""
+    """``"auc"`` or ``"ccc"`` of two ``(frames,)`` arrays, where both are present."""
     frames = np.stack([scores, labels], axis=1).astype(np.float64)
     return float(METRICS[metric]([frames[np.isfinite(frames).all(axis=1)]])(np.ones((1, 1)))[0])
 
@@ -66,7 +66,7 @@ def best_threshold(frames: Frames) -> float:
 
 
 def resamples(groups: int, draws: int = 2000) -> np.ndarray:
-    """How often each group is drawn, ``(draws, groups)``. Always the same, so runs can be paired."""
+    """How often each group is drawn, ``(draws, groups)``. Fixed, so runs can be paired."""
     return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), draws)
 
 

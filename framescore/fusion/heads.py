@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _MIN_ROWS_AN_INPUT = 10
+_RIDGE = 0.01
 _CHUNK_FRAMES = 8192
 
 
@@ -81,20 +82,20 @@ class Head(nn.Module):
 
 
 class LinearHead(Head):
-    """Least squares on the members' outputs, or unregularised logistic regression on their logits."""
+    """Least squares on the members' outputs, or plain logistic regression on their logits."""
 
     def __init__(
-        self, channels: Mapping[int, Sequence[int]], logistic: bool, nonnegative: bool
+        self, channels: Mapping[int, Sequence[int]], logistic: bool, cautious: bool
     ) -> None:
         super().__init__(channels)
-        self.logistic, self.nonnegative = logistic, nonnegative
+        self.logistic, self.cautious = logistic, cautious
         self.weights = nn.ParameterList(
             torch.zeros(len(columns) + 1, dtype=torch.float64) for columns in self.columns
         )
 
     def _design(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
         chosen = inputs[rows][:, self.columns[subset]].double()
-        return chosen.logit(1e-7) if self.logistic else chosen
+        return chosen.logit(1e-12) if self.logistic else chosen
 
     def respond(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
         weights = self.weights[subset]
@@ -113,9 +114,14 @@ class LinearHead(Head):
     def _solve(self, design: np.ndarray, labels: np.ndarray) -> np.ndarray:
         from sklearn import linear_model  # slow to import, and scoring does not need it
 
-        solver = linear_model.LinearRegression(positive=self.nonnegative)
+        solver = linear_model.LinearRegression()
         if self.logistic:
             solver = linear_model.LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000)
+        elif self.cautious:
+            # Relative to the labels, so that a member that hardly varies cannot be blown up.
+            solver = linear_model.Ridge(
+                _RIDGE * len(labels) * labels.var(), positive=True, tol=1e-10
+            )
         solver.fit(design, labels)
         return np.append(solver.coef_, solver.intercept_)
 

@@ -32,7 +32,7 @@ class LateFusion(Scorer):
         folds: How many folds of the training groups give the head its scores.
         hidden_units: For all ratings or for each. 0 is a linear head.
         context_seconds: What a head with a hidden layer sees of the members' outputs.
-        nonnegative: Forbid a linear head negative weights, which few people cannot support.
+        cautious: Keep a linear head's weights small and not negative.
         rescale: Give fused ratings the mean and spread of the training ratings.
         learning_rate: For a head with a hidden layer.
         median_seconds: A median filter on the fused scores, for all or for each.
@@ -45,7 +45,7 @@ class LateFusion(Scorer):
         folds: int = 4,
         hidden_units: int | dict[str, int] = 0,
         context_seconds: float = 3.24,
-        nonnegative: bool = True,
+        cautious: bool = True,
         rescale: bool = True,
         learning_rate: float = 1e-3,
         median_seconds: float | dict[str, float] = 0.0,
@@ -122,7 +122,7 @@ class LateFusion(Scorer):
             heads[column] = (
                 NetworkHead(channels, self.context, int(units))
                 if units
-                else LinearHead(channels, logistic, settings["nonnegative"])
+                else LinearHead(channels, logistic, settings["cautious"])
             )
         self.heads: Any = nn.ModuleDict(heads)
         self.networks = {n: head for n, head in heads.items() if isinstance(head, NetworkHead)}

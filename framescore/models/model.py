@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 import lightning
@@ -114,20 +115,23 @@ class Model(LightningModule):
                 logger.log_metrics({"train/loss": loss.item()}, self.global_step)
 
     def solved_step(self) -> None:
-        """The ``training_step``, under manual optimisation, of a model solved in ``on_fit_start``."""
+        """The manual ``training_step`` of a model that is solved in ``on_fit_start``."""
         self.optimizers().step()  # type: ignore[union-attr]  # Lightning saves only after a step
 
     def one_cycle(self, learning_rate: float, weight_decay: float = 0.01) -> Any:
         """For ``configure_optimizers``: AdamW, with a warm-up and a cosine decay over the fit."""
         if not self.automatic_optimization:
             return torch.optim.SGD(self.parameters(), lr=0)  # for ``solved_step``
-        steps = self.trainer.estimated_stepping_batches
+        # Asked only once training runs, since the windows may depend on ``on_fit_start``.
+        steps = cache(lambda: self.trainer.estimated_stepping_batches)
         optimizer = torch.optim.AdamW(
             self.parameters(), learning_rate, weight_decay=weight_decay, fused=True
         )
 
         def factor(step: int) -> float:
-            done = (step + 0.5) / steps if steps > 0 else 0.15
+            if not step:
+                return 0.04
+            done = step / steps() if steps() > 0 else 0.15  # an endless fit has no decay
             return min(done / 0.15, 0.5 + 0.5 * math.cos(math.pi * min(done, 1)))
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)

@@ -95,7 +95,7 @@ class Scorer(Model):
         return self.finish(self.infer(inputs))
 
     def calibrate(self) -> None:
-        """Refit whatever follows the trained weights. Runs before validating, and after training."""
+        """Refit what follows the trained weights. Runs before validating and after training."""
 
     def on_validation_start(self) -> None:
         if self.trainer.state.fn == "fit":
@@ -161,8 +161,15 @@ class Scorer(Model):
     def on_test_epoch_end(self) -> None:
         self._report("test")
 
-    def predict_step(self, example: Example, _index: int) -> Outcome:
-        return Outcome(example.recording, self.score(example), {})
+    on_predict_epoch_start = on_validation_epoch_start
+
+    def predict_step(self, example: Example, _index: int) -> np.ndarray:
+        scores = self.score(example)
+        self.outcomes.append(Outcome(example.recording, scores, {}))
+        return np.empty((0, len(self.target.names))) if scores is None else scores.values
+
+    def on_predict_epoch_end(self) -> None:
+        self.outcomes = each_once(gather(self.outcomes))
 
     def _report(self, stage: str) -> None:
         self.outcomes = each_once(gather(self.outcomes))

@@ -45,13 +45,16 @@ class _ThreeTaps(torch.autograd.Function):
         return to_rows.view(frames, batch, -1), to_weight, out.sum(0)
 
 
+def _initial(weight: Tensor, inputs: int) -> Tensor:
+    """Twice torch's usual range, in which the signal fades and a small corpus is never learned."""
+    return nn.init.uniform_(weight, -2 / math.sqrt(inputs), 2 / math.sqrt(inputs))
+
+
 class _Convolution(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(3, inputs, outputs))
-        self.bias = nn.Parameter(torch.empty(outputs))
-        for parameter in (self.weight, self.bias):  # as Conv1d starts
-            nn.init.uniform_(parameter, -1 / math.sqrt(3 * inputs), 1 / math.sqrt(3 * inputs))
+        self.weight = nn.Parameter(_initial(torch.empty(3, inputs, outputs), 3 * inputs))
+        self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, signal: Tensor) -> Tensor:
         return _ThreeTaps.apply(signal, self.weight, self.bias)
@@ -94,6 +97,9 @@ class AccelNet(nn.Module):
             nn.Linear(inputs, hidden_units) for inputs in (frames * widths[-1], hidden_units)
         )
         self.output = nn.Linear(hidden_units, 1)
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                _initial(layer.weight, layer.in_features)
 
     def forward(self, windows: Tensor) -> Tensor:
         second, third, fourth, fifth = self.convolutions

@@ -55,4 +55,16 @@ def simulate(
     return folder / "manifest.csv"
 
 
-DEMO = Demo(simulate, options={})
+DEMO = Demo(
+    simulate,
+    options={
+        "accel": {"data.batch_size": 16, "trainer.max_epochs": 8},
+        "video": {
+            "model.source": {"crop_pixels": 64, "static_pixels": 0.5},
+            "model.components": 8,
+            "model.pca_dimensions": 16,
+            "model.mixture_tracks": 5000,
+        },
+        "fusion": {"model.folds": 2},
+    },
+)

@@ -6,5 +6,5 @@ model:
     members:
       audio_arousal: emotion/paper/audio_arousal
       bottleneck_arousal: emotion/paper/bottleneck_arousal
-    nonnegative: false
+    cautious: false
     rescale: false

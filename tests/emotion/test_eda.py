@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import ROOT, fit, write_table
+
+from emotion.features.eda import NAMES, EdaFeatures, eda_features
+from emotion.features.windows import window_moments
+from framescore.commands.main import run
+from framescore.data.recording import Recording
+
+
+def test_window_moments_equal_scipy():
+    signal = 100 + np.random.default_rng(0).gamma(2, size=300)
+    window = signal[90:111]
+    expected = [window.mean(), window.std(), stats.skew(window), stats.kurtosis(window)]
+    assert [moment[100] for moment in window_moments(signal, 21)] == pytest.approx(expected)
+
+
+def test_a_slow_rise_is_level_and_a_ripple_is_response():
+    times = np.arange(3000) / 25
+    values = eda_features(5 + 0.02 * times + 0.1 * np.sin(np.pi * times / 2), 25, 4)
+    at = dict(zip(NAMES, values[1500], strict=True))
+    assert len(NAMES) == 60
+    assert (at["level_mean"], at["level_slope"]) == pytest.approx((6.2, 0.02), abs=1e-3)
+    assert (at["level_share_rising"], at["level_mean_delta"]) == pytest.approx((1, 0.02), abs=1e-3)
+    assert at["response_deviation"] == pytest.approx(0.1 / np.sqrt(2), rel=0.05)
+    assert at["response_share_rising"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_dead_sensor_is_masked(tmp_path):
+    signal = 5 + np.random.default_rng(0).normal(0, 0.01, 4000)
+    signal[1000:2400] = 0
+    write_table(tmp_path / "a.csv", 20, eda=signal)
+    (stream,) = EdaFeatures(rate_hz=5).read(Recording.of_files("a", eda=tmp_path / "a.csv"))
+    np.testing.assert_array_equal(stream.valid, (stream.times < 50) | (stream.times >= 120))
+    assert np.nanmin(stream.values[:, 0]) > 4.9
+
+
+def test_a_corpus_with_ratings_beside_the_signal_trains_through_its_overlay(tmp_path):
+    """Simulated files in the CASE layout."""
+    for person in range(3):
+        wave = np.sin(np.arange(4000) / (200 + 30 * person))
+        columns = {"gsr": 8 + wave, "video": 10, "valence": 5 - wave, "arousal": 5 + 2 * wave}
+        table = pd.DataFrame({"time_ms": 50 * np.arange(4000), **columns})
+        table.to_csv(tmp_path / f"{person}.csv", index=False)
+    rows = "".join(f"{n},{n},{n}.csv,{n}.csv,{n}.csv\n" for n in range(2))
+    (tmp_path / "m.csv").write_text("id,subject,eda,arousal,valence\n" + rows)
+    model = fit(
+        "emotion/eda", tmp_path / "m.csv", tmp_path, f"--config={ROOT / 'examples/case.yaml'}"
+    )
+    run(["score", str(model), str(tmp_path / "2.csv"), f"--out={tmp_path / 'out'}"])
+    scores = pd.read_csv(tmp_path / "out/2.csv")
+    assert (
+        np.corrcoef(scores.arousal, np.interp(scores.time, table.time_ms / 1000, wave))[0, 1] > 0.9
+    )

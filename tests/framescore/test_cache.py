@@ -1,0 +1,97 @@
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from framescore.commands.main import run
+from framescore.data.cache import Cache
+from framescore.data.examples import prepare
+from framescore.data.recording import Recording
+from framescore.data.source import Source
+from framescore.errors import InputError
+from framescore.stream import Stream
+
+READS = []
+
+
+@dataclass(frozen=True)
+class Numbers(Source):
+    """One chunk for each line of a file."""
+
+    factor: float = 1
+
+    roles = ("eda",)
+
+    def read(self, recording):
+        path = recording.files["eda"].path
+        READS.append(path)
+        for line in path.read_text().split():
+            if line == "full":
+                raise OSError("No space left on device")
+            if line == "bad":
+                raise InputError(f"{path}: bad")
+            yield Stream(np.array([[float(line) * self.factor]]), 2)
+
+
+def recording_of(path, text):
+    path.write_text(text)
+    return Recording.of_files(path.stem, eda=path)
+
+
+def test_results_follow_content_settings_and_version(tmp_path, monkeypatch):
+    def load(source, recording):
+        return Cache(tmp_path / "cache").load(source, recording).values[:, 0].tolist()
+
+    READS.clear()
+    first = recording_of(tmp_path / "a.txt", "1 2")
+    assert (
+        load(Numbers(), first) == load(Numbers(), recording_of(tmp_path / "b.txt", "1 2")) == [1, 2]
+    )
+    assert len(READS) == 1
+    assert load(Numbers(3), first) == [3, 6]
+    assert load(Numbers(), recording_of(tmp_path / "a.txt", "1 5")) == [1, 5]
+    monkeypatch.setattr(Numbers, "version", 2, raising=False)
+    load(Numbers(), first)
+    assert len(READS) == 4
+
+
+def test_offset_and_drift_map_the_clock(tmp_path):
+    recording = recording_of(tmp_path / "a.txt", "1 2 3")
+    file = replace(recording.files["eda"], offset=Fraction(10), drift=Fraction(1, 100))
+    stream = Cache(tmp_path / "cache").load(Numbers(), replace(recording, files={"eda": file}))
+    np.testing.assert_allclose(stream.times, [10, 10.505, 11.01])
+
+
+def test_a_full_disk_leaves_nothing_to_trust(tmp_path):
+    cache = Cache(tmp_path / "cache")
+    with pytest.raises(OSError, match="No space"):
+        cache.load(Numbers(), recording_of(tmp_path / "a.txt", "1 full"))
+    assert not list(cache.folder.iterdir())
+
+
+def test_two_runs_can_store_the_same_entry(tmp_path):
+    recording, source = recording_of(tmp_path / "a.txt", "1 2"), Numbers()
+    one, other = Cache(tmp_path / "cache"), Cache(tmp_path / "cache")
+    pending = one.pending(source, [recording])
+    other.load(source, recording)
+    assert one.fill(source, pending) == []
+    assert one.load(source, recording).values.sum() == 3
+    assert len(list(one.folder.iterdir())) == 1
+
+
+def test_every_bad_file_is_named_at_once(tmp_path):
+    texts = {"a": "bad", "b": "1", "c": "bad"}
+    recordings = [
+        recording_of(tmp_path / f"{n}.txt", f"{i} {t}") for i, (n, t) in enumerate(texts.items())
+    ]
+    with pytest.raises(InputError, match=r"a\.txt: bad\n.*c\.txt: bad"):
+        prepare(recordings, Cache(tmp_path / "cache"), {"x": Numbers()}, {})
+
+
+def test_clearing_spares_other_files(tmp_path, capsys):
+    Cache(tmp_path).load(Numbers(), recording_of(tmp_path / "a.txt", "1"))
+    (tmp_path / ("0" * 32)).mkdir()
+    run(["cache", f"--cache_dir={tmp_path}", "--clear"])
+    assert "1 entries" in capsys.readouterr().out
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0" * 32, "a.txt"]

@@ -1,0 +1,79 @@
+"""Several ranks, and killed runs."""
+
+import socket
+import sys
+import time
+
+import pytest
+import torch
+from support import QUIET, edited, finish, fit, lightning, read_metrics, start, write_config
+
+from framescore.models.checkpoint import load_model
+
+TWO = ["--trainer.devices=2", "--trainer.strategy=ddp", *QUIET]
+RUN = "runs/lightning_logs/version_0"
+
+
+def assert_same_weights(one, other):
+    torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=1e-5, atol=1e-6)
+
+
+def test_two_ranks_solve_as_one_does(skin, tmp_path):
+    """Five recordings train, and the one that validates leaves a rank with none of its own."""
+    splits = ["train"] * 5 + ["val", "test"]
+    manifest = edited(skin, tmp_path / "m.csv", lambda rows: rows.assign(split=splits))
+    ranks = start("fit", "--config=emotion/eda", f"--data.manifest={manifest}", *TWO, cwd=tmp_path)
+    alone = fit("emotion/eda", manifest, tmp_path / "alone")
+    finish(ranks)
+    assert_same_weights(load_model(tmp_path / RUN / "model.ckpt"), load_model(alone))
+
+
+def test_two_ranks_train_the_cnn_and_evaluate_as_one_does(badges, tmp_path):
+    """Each fold holds three recordings, an odd number."""
+    args = ["--config=speechdet/accel", f"--data.manifest={badges}", "--trainer.max_epochs=2"]
+    finish(start("crossval", *args, "--folds=3", "--out=out", *TWO, cwd=tmp_path))
+    model = tmp_path / "out/folds/0/model.ckpt"
+    seen = {entry.group for entry in load_model(model).seen}
+    unseen = edited(badges, tmp_path / "m.csv", lambda rows: rows[~rows.group.isin(seen)])
+    alone = read_metrics(lightning("test", unseen, tmp_path, f"--ckpt_path={model}"))["speaking"]
+    together = read_metrics(tmp_path / "out")["speaking"]
+    assert together["frames"] == 9 * 60 and len(alone["subjects"]) == 3
+    assert alone["subjects"].items() <= together["subjects"].items()
+
+
+def test_two_nodes_train_a_fusion_as_one_process_does(skin, tmp_path):
+    members = {"full": "emotion/eda", "plain": "emotion/paper/eda_arousal"}
+    config = write_config(
+        tmp_path / "fusion.yaml", "framescore.LateFusion", members=members, folds=2
+    )
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    args = ["fit", f"--config={config}", f"--data.manifest={skin}", "--trainer.num_nodes=2", *QUIET]
+    nodes = [start(*args, cwd=tmp_path, python=[*torchrun, f"--node-rank={n}"]) for n in (0, 1)]
+    alone = load_model(fit(config, skin, tmp_path / "alone"))
+    for node in nodes:
+        finish(node)
+    together = load_model(tmp_path / RUN / "model.ckpt")
+    torch.testing.assert_close(together.state_dict(), alone.state_dict(), rtol=1e-3, atol=1e-3)
+    assert_same_weights(together.members["full"], alone.members["full"])
+
+
+def test_a_killed_fit_resumes(badges, tmp_path):
+    args = ["--config=speechdet/accel", "--trainer.max_epochs=20"]
+    process = start("fit", *args, f"--data.manifest={badges}", *QUIET, cwd=tmp_path)
+    last = tmp_path / RUN / "checkpoints/last.ckpt"
+    while not last.exists():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.01)
+    process.kill()
+    process.communicate()
+    done = torch.load(last)["epoch"] + 1
+    assert not (tmp_path / RUN / "model.ckpt").exists()
+    folder = lightning("fit", badges, tmp_path / "runs", *args, "--ckpt_path=last")
+    resumed = torch.load(folder / "checkpoints/last.ckpt")
+    assert done < 20 and resumed["global_step"] == 20 * torch.load(last)["global_step"] / done
+    validated = lightning("validate", badges, tmp_path, f"--ckpt_path={folder / 'model.ckpt'}")
+    assert read_metrics(validated)["speaking"]["pooled"]["value"] == pytest.approx(0.9, abs=0.12)

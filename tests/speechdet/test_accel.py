@@ -1,0 +1,104 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import ROOT, fit
+from torch import nn
+
+from framescore.commands.main import run
+from framescore.stream import Stream
+from speechdet import AccelCNN
+from speechdet.accel.augmentation import random_mixing
+from speechdet.accel.network import AccelNet
+
+
+def with_conv1d(net):
+    """The same weights in the layers of the paper's caption."""
+    layers = [nn.Conv1d(3, 24, 5)]
+    layers += [nn.Conv1d(a, b, 3, padding=1) for a, b in ((24, 64), (64, 96), (96, 96), (96, 64))]
+    weights = [
+        net.first.weight.view(24, 3, 5),
+        *(c.weight.permute(2, 1, 0) for c in net.convolutions),
+    ]
+    biases = [net.first.bias, *(c.bias for c in net.convolutions)]
+
+    def forward(windows):
+        signal = windows.mT
+        for number, (layer, weight, bias) in enumerate(zip(layers, weights, biases, strict=True)):
+            signal = torch.func.functional_call(
+                layer, {"weight": weight, "bias": bias}, signal
+            ).relu()
+            signal = nn.MaxPool1d(3, 2)(signal) if number in (0, 1, 4) else signal
+        assert signal.shape[1:] == (64, 6)
+        hidden = net.dense[1](net.dense[0](signal.mT.flatten(1)).relu()).relu()
+        return net.output(hidden)[:, 0]
+
+    return forward
+
+
+def test_the_network_equals_conv1d_in_values_and_gradients():
+    torch.manual_seed(0)
+    net, windows = AccelNet().double().eval(), torch.randn(5, 60, 3, dtype=torch.float64)
+    ours, plain = net(windows), with_conv1d(net)(windows)
+    torch.testing.assert_close(ours, plain)
+    gradients = [
+        torch.autograd.grad(y.square().sum(), list(net.parameters())) for y in (ours, plain)
+    ]
+    torch.testing.assert_close(*gradients)
+
+
+def test_mixings_are_uniform_rotations_of_every_sensor_alike():
+    torch.manual_seed(0)
+    mixings = random_mixing(4000, 6, rotate=True, gain=0)
+    torch.testing.assert_close(
+        mixings @ mixings.mT, torch.eye(6).expand(4000, 6, 6), atol=1e-5, rtol=0
+    )
+    torch.testing.assert_close(mixings[:, :3, :3], mixings[:, 3:, 3:])
+    assert (mixings[:, :3, :3].det() > 0).all() and mixings.mean(0).abs().max() < 0.04
+
+
+@pytest.mark.parametrize(("span", "hop"), [(1, 1), (3, 3), (1, 0.5)])
+def test_a_score_depends_only_on_the_three_seconds_around_it(span, hop):
+    model = AccelCNN(span_seconds=span, hop_seconds=hop)
+    model.structure = {"channels": {"accel": ["x", "y", "z"]}}
+    model.build()
+    rate = int(model.sources["accel"].rate_hz)
+    values = np.random.default_rng(0).normal(size=(900 * rate, 3)).astype(np.float32)
+    changed = values.copy()
+    changed[600 * rate : 601 * rate] *= 5
+    with torch.no_grad():
+        before, after = (model.eval().infer({"accel": Stream(v, rate)}) for v in (values, changed))
+    np.testing.assert_array_equal(before.times, np.arange(hop / 2, 900, hop))
+    moved = np.abs(before.values - after.values)[:, 0] > 1e-7
+    np.testing.assert_array_equal(moved, (before.times > 598.5) & (before.times < 602.5))
+
+
+def test_a_headerless_corpus_trains_through_its_overlay(tmp_path):
+    """Simulated files in the UCI layout: index, three axes and an activity."""
+    rng = np.random.default_rng(0)
+    activity = np.repeat([1, 0, 7, 3, 6], 52 * 8)
+    for person in range(3):
+        axes = 2000 + rng.normal(size=(len(activity), 3)) * np.where(activity > 5, 40, 4)[:, None]
+        with gzip.open(tmp_path / f"{person}.csv.gz", "wt") as file:
+            np.savetxt(file, np.c_[np.arange(len(activity)), axes, activity], "%d", ",")
+    rows = "".join(f"{n},{n},{n}.csv.gz,{n}.csv.gz\n" for n in range(2))
+    (tmp_path / "m.csv").write_text("id,subject,accel,labels\n" + rows)
+    args = [f"--config={ROOT / 'examples/uci_chest.yaml'}", "--data.batch_size=4"]
+    model = fit("speechdet/accel", tmp_path / "m.csv", tmp_path, *args)
+    # The same signal in a table that describes itself, to which the overlay does not apply.
+    pd.DataFrame(
+        axes.astype(int), pd.Index(np.arange(len(axes)) / 52, name="time"), [*"xyz"]
+    ).to_csv(tmp_path / "plain.csv")
+    run(
+        [
+            "score",
+            str(model),
+            *(str(tmp_path / n) for n in ("2.csv.gz", "plain.csv")),
+            f"--out={tmp_path}/o",
+        ]
+    )
+    scores = pd.read_csv(tmp_path / "o/2.csv", index_col="time").speaking
+    assert scores[18:22].min() > max(scores[2:6].max(), scores[26:30].max())
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "o/plain.csv").speaking, scores, atol=1e-5)
