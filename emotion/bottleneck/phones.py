@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
-from framescore.data.clock import check_span
 from framescore.data.recording import Recording, RoleFile
 from framescore.data.source import Source
 from framescore.data.textgrid import Interval, read_tier
@@ -19,6 +18,7 @@ from framescore.stream import Grid, Stream, fraction
 
 SILENCE = "sil"
 _USUAL_TIERS = ("phones", "phone", "phonemes", "phoneme", "mau")
+_LONGEST_HOURS = 48
 _HTK_TICKS_A_SECOND = 10_000_000
 # A CTM rounds starts and durations apart, so neighbours may overlap by a hundredth or two.
 _OVERLAP_SECONDS = 0.021
@@ -84,20 +84,22 @@ def label_frames(path: Path, phones: Sequence[Interval], states: int) -> Stream:
             f"{path}: {label!r} runs from {start:g} to {end:g} s, backwards or over the phone "
             "before it. Expected one speaker's phones, one after another."
         )
-    grid = Grid(0, FRAME_RATE, FIRST_CENTRE_SECONDS)
-    if phones:
-        check_span(path, starts[0], ends[-1])
-        extent = fraction(starts[0]), fraction(ends[-1])
-        grid = Grid.within(extent, FRAME_RATE, FIRST_CENTRE_SECONDS)
-    if not len(grid):
+    if not phones or (ends - starts).max() < 1 / FRAME_RATE:
         raise InputError(
-            f"{path}: its phones cover no 10 ms frame. HTK times are in units of 100 ns, and all "
+            f"{path}: it has no phone of 10 ms or more. HTK times are in units of 100 ns, and all "
             "others in seconds. Correct the file or leave it out."
         )
+    if ends[-1] - starts[0] > _LONGEST_HOURS * 3600:
+        raise InputError(
+            f"{path}: times run from {starts[0]:g} to {ends[-1]:g} s, over the limit of "
+            f"{_LONGEST_HOURS} hours. Look for a stray time, or for times that are not seconds."
+        )
+    extent = fraction(starts[0]), fraction(ends[-1])
+    grid = Grid.within(extent, FRAME_RATE, FIRST_CENTRE_SECONDS)
     times = grid.times.round(9)  # a centre that lies on a boundary belongs to the later phone
     phone = np.searchsorted(starts, times, "right").clip(1) - 1
     elapsed = (times - starts[phone]) / (ends - starts)[phone]
-    state = (elapsed * states).astype(np.int64).clip(0, states - 1)
+    state = (elapsed * states).round(9).astype(np.int64).clip(0, states - 1)
     labels, kinds = np.unique([each.label for each in phones], return_inverse=True)
     codes = np.array([[class_code(label, s) for s in range(states)] for label in labels], float)
     values = np.where(elapsed < 1, codes[kinds[phone], state], np.nan)

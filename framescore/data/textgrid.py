@@ -12,10 +12,11 @@ from praatio.utilities.textgrid_io import parseTextgridStr
 from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
 
+_TEXT = r'"(?:[^"]|"")*"'
+# What the two forms share: texts, flags and free-standing numbers.
+_VALUE = re.compile(rf"{_TEXT}|<exists>|(?<![^\s=])-?\d[-+.\de]*")
 # An interval tier's class, name, start and end, and then the count of intervals that it promises.
-_PROMISED_SIZE = re.compile(
-    r'"IntervalTier"[^"]*"(?:[^"]|"")*"(?:[a-z\s=]+[-+.\de]+(?=\s)){2}[a-z\s=:]+(\d+)'
-)
+_PROMISED_SIZE = re.compile(rf'^"IntervalTier"\n{_TEXT}\n.*\n.*\n(\d+)$', re.MULTILINE)
 
 
 class Interval(NamedTuple):
@@ -30,21 +31,23 @@ def read_tiers(file: RoleFile) -> list[tuple[str, list[Interval]]]:
     wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
     try:
         text = content.decode("utf-16" if wide else "utf-8-sig")
-        # Without a last line break, praatio drops the short form's last interval.
-        tiers = parseTextgridStr(text + "\n", includeEmptyIntervals=True)["tiers"]
+        # praatio reads negative times and exponents only in the short form, so it is given that.
+        values = _VALUE.findall(text)
+        short = "\n".join(["ooTextFile short", values[1], "", *values[2:], ""])
+        tiers = parseTextgridStr(short, includeEmptyIntervals=True)["tiers"]
         found = [
             (tier["name"], [Interval(float(a), float(b), label) for a, b, label in tier["entries"]])
             for tier in tiers
             if tier["class"] == INTERVAL_TIER
         ]
-    except (PraatioException, ValueError, LookupError, AttributeError, TypeError):
+    except (PraatioException, ValueError, LookupError):
         found = []
     if not found:
         raise InputError(
             f"{file.path}: no interval tier can be read, expected a TextGrid in UTF-8 or UTF-16. "
             "Open it in Praat and save it as a text file."
         )
-    for (name, intervals), promised in zip(found, _PROMISED_SIZE.findall(text), strict=False):
+    for (name, intervals), promised in zip(found, _PROMISED_SIZE.findall(short), strict=False):
         if len(intervals) < int(promised):
             raise InputError(
                 f"{file.path}: tier {name!r} has {len(intervals)} of its {promised} intervals. "
