@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import scipy.fft
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
 from scipy.signal import lfilter
 
 from emotion.acoustic.harmonics import harmonic_measures
@@ -16,6 +16,9 @@ from emotion.frontend.waveform import FRAME_RATE, Block
 CEPSTRA, UNVOICED_CEPSTRA = 12, 6
 # Bands further below their frame's energy than this hold a codec's noise rather than the voice.
 BAND_FLOOR = 1e-5
+# Echo and noise fill the valleys between syllables. So a share of each band's mean over the
+# surrounding second is added to it, which fills them alike in every room.
+VALLEY_FLOOR, VALLEY_FRAMES = 0.05, 101
 # In semitones a frame. Anything faster is a break in the contour, or an octave error.
 FASTEST_GLIDE = 1.5
 LEVEL_GLIDE = 0.1
@@ -36,7 +39,7 @@ class Group:
     Attributes:
         frames: Which frames count.
         absolute: Measures that a microphone's gain and colour leave alone.
-        relative: Those that they shift, so that only a change within the recording tells anything.
+        relative: Those that they shift, which are told against the recording's mean.
         spread: Whether the standard deviation is wanted as well as the mean.
     """
 
@@ -59,8 +62,10 @@ def describe(block: Block, level: float, speech: np.ndarray) -> dict[str, Group]
     samples = lfilter([1 / level, -1 / level], [1, -0.97], block.samples - block.samples[0])
     block = replace(block, samples=samples.astype(np.float32), kept=slice(0, block.frames))
     energies = np.exp(filter_bank(block).T) / np.float32(INT16_SCALE**2)
-    level_db = _decibels(energies.sum(axis=0) + 0.1)
     energies += BAND_FLOOR * energies.sum(axis=0) + 1e-3
+    loudness = (energies**LOUDNESS_EXPONENT).mean(axis=0)
+    energies += VALLEY_FLOOR * uniform_filter1d(energies, VALLEY_FRAMES)
+    level_db = _decibels(energies.sum(axis=0))
     cepstra = scipy.fft.dct(_decibels(energies), axis=0, norm="ortho")[1 : CEPSTRA + 1]
 
     voiced = speech & (f0_hz > 0)
@@ -113,7 +118,7 @@ def describe(block: Block, level: float, speech: np.ndarray) -> dict[str, Group]
         "all": Group(
             np.ones_like(speech),
             {
-                "loudness": (energies**LOUDNESS_EXPONENT).mean(axis=0),
+                "loudness": loudness,
                 "speech": speech,
                 "voicing": voiced,
                 "speech_onsets": (speech & ~_earlier(speech)) * _PER_SECOND,

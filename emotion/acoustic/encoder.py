@@ -39,9 +39,9 @@ class SpeechEncoder(AudioSource):
         fingerprint: The hash that the weights must have. A checkpoint sets it.
     """
 
-    name: str = "openai/whisper-base"
-    layers: int | Sequence[int] = (2, 3)
-    window_seconds: float = 2.0
+    name: str = "openai/whisper-small"
+    layers: int | Sequence[int] = (4, 5, 6)
+    window_seconds: float = 1.0
     device: str = "cpu"
     fingerprint: str | None = None
 

@@ -78,7 +78,9 @@ class PretrainedEncoder:
         for samples, kept in spans(chunks, self.step_seconds * self.rate, margin):
             padded = self._fixed_samples or max(margin, len(samples) + -len(samples) % hop)
             states = self._encode(np.pad(_at_speech_level(samples), (0, padded - len(samples))))
-            pooled = functional.adaptive_avg_pool1d(states.mT, padded // hop).permute(2, 0, 1)
+            # Most models have a frame for each 20 ms, less one at the end.
+            halves = functional.interpolate(states.mT, 2 * padded // hop, mode="nearest-exact")
+            pooled = functional.avg_pool1d(halves, 2).permute(2, 0, 1)
             yield pooled[kept.start // hop : -(-kept.stop // hop)].cpu().numpy()
 
     @torch.inference_mode()

@@ -34,6 +34,8 @@ class AcousticStatistics(AudioSource):
 
     window_seconds: float = 3.0
 
+    version = 2
+
     def __post_init__(self) -> None:
         check_window(self.window_seconds)
 

@@ -14,6 +14,9 @@ POOLED_FRAMES = 4
 # Every window also holds this many of the recording's average frame. A few stray frames then
 # cannot give wild statistics, and in a pause the voice's measures rest at the speaker's own.
 PRIOR_FRAMES = 10
+# How much of the recording's mean spectrum is subtracted. It is mostly the microphone's and the
+# speaker's, but subtracting all of it would erase a mood that lasts throughout.
+CENTRING = 0.7
 
 _CHUNK_ROWS = 1500
 
@@ -26,7 +29,7 @@ class Layout:
         names: Of the statistics: the means, and then the standard deviations.
         counts: For every column, the column that counts its frames.
         means: The columns of the values.
-        relative: For each of those, whether the recording's mean is subtracted.
+        relative: For each of those, whether `CENTRING` applies.
         squares: The columns of the squared values.
         squared: For each of those, the column that it is the square of.
     """
@@ -89,6 +92,6 @@ def window_statistics(
         for sums in window_sums((np.frombuffer(b).reshape(-1, len(totals)) for b in stored), width):
             sums += PRIOR_FRAMES * average
             moments = sums / sums[:, layout.counts]
-            means = moments[:, layout.means] - average[layout.means] * layout.relative
+            means = moments[:, layout.means] - CENTRING * average[layout.means] * layout.relative
             variances = moments[:, layout.squares] - moments[:, layout.squared] ** 2
             yield np.hstack([means, np.sqrt(variances.clip(0))])
