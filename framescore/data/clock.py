@@ -2,86 +2,122 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numba import njit
+from pandas.tseries.api import guess_datetime_format
 
-from framescore.data.tables import Table
+from framescore.data.tables import MAX_CELLS, MAX_COLUMNS, Table
 from framescore.errors import InputError
 from framescore.stream import Stream, fraction
 
 MAX_SPAN_SECONDS = 31 * 86_400
-_MAX_CELLS = 2**31
 _UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIT_WORDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
     **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
-    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "microseconds"), "us"),
-    **dict.fromkeys(("ns", "nanoseconds"), "ns"),
+    **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "micros", "microseconds"), "us"),
+    **dict.fromkeys(("ns", "nanos", "nanoseconds"), "ns"),
 }
-_TIME_WORDS = ("time", "frametime", "timestamp", "datetime", "second", "seconds", "t", "epoch")
+_TIME_WORDS = (
+    *("time", "frametime", "timestamp", "timestamps", "datetime", "unixtime", "unixtimestamp"),
+    *("epochtime", "elapsedtime", "elapsed", "secondselapsed", "second", "seconds"),
+)
+_WEAK_TIME_WORDS = ("t", "ts", "epoch", "sec", "ms", "millis", "milliseconds")  # t: temperature?
 _EPOCH_SECONDS = 3e8  # 1979: no clock that starts with the recording gets there
+_CHUNK = 2**16
+_SAMPLED = 2000
+_MAX_SCATTER = 0.7  # frames, from the earliest row to the latest; one lost row makes it about 1
 
 
+@lru_cache(MAX_COLUMNS)
 def stem_and_unit(name: str) -> tuple[str, str | None]:
     """Split a column name such as ``time (ms)`` or ``start_s``."""
     words = re.findall(r"[^\W_]+", name)
     if len(words) > 1 and words[-1] in _UNIT_WORDS:
         return "".join(words[:-1]), _UNIT_WORDS[words[-1]]
-    return "".join(words), None
+    return "".join(words), _UNIT_WORDS.get(name)
+
+
+def is_time_name(name: str) -> bool:
+    return stem_and_unit(name)[0] in _TIME_WORDS + _WEAK_TIME_WORDS
 
 
 def time_columns(table: Table) -> list[str]:
     """The columns named like times, the likeliest first."""
-    stems = {name: stem_and_unit(name)[0] for name in table.cells}
-    return [name for word in _TIME_WORDS for name, stem in stems.items() if stem == word]
+    names = [name for name in table.filled if is_time_name(name)]
+    strong, weak = (
+        [name for word in words for name in names if stem_and_unit(name)[0] == word]
+        for words in (_TIME_WORDS, _WEAK_TIME_WORDS)
+    )
+    return strong or weak
 
 
 def read_seconds(table: Table, name: str, unit: str | None = None) -> np.ndarray:
     """A column of numbers, clock times or date-times as seconds. Dates count from 1970, UTC."""
-    if table.column(name).notna().any() and not table.is_numeric(name):
+    if name in table.cells and not table.is_numeric(name):
         return _parse_times(table, name)
-    values = table.numbers(name)
-    unit = unit or stem_and_unit(name)[1]
-    if unit is None and np.isfinite(values).any():
-        typical = np.nanmedian(values)
-        epoch = (u for u, per in _UNITS.items() if 1 <= typical / per / _EPOCH_SECONDS < 30)
-        unit = next(epoch, None)
-    return values / _UNITS[unit or "s"]
+    values = table.matrix([name], np.float64)[:, 0]
+    unit = unit or stem_and_unit(name)[1] or epoch_unit(values)
+    return values if unit == "s" else values / _UNITS[unit]
+
+
+def epoch_unit(values: np.ndarray) -> str:
+    """The unit in which these numbers are recent dates, or else seconds."""
+    sample = _sample(values)
+    typical = np.median(sample[np.isfinite(sample)]) if np.isfinite(sample).any() else 0
+    return next((u for u, per in _UNITS.items() if 1 <= typical / per / _EPOCH_SECONDS < 30), "s")
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values[:: len(values) // _SAMPLED + 1]
 
 
 def _parse_times(table: Table, name: str) -> np.ndarray:
-    text = table.column(name).astype("string").str.strip().str.replace(",", ".")
-    if text.dropna().str.fullmatch(r"\d+:\d\d(:\d\d)?(\.\d*)?").all():
-        whole = text.where(text.str.count(":") == 2, "0:" + text)
-        return pd.to_timedelta(whole).dt.total_seconds().to_numpy(np.float64)
-    readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
-    if readings[0].count() < text.count() / 2:
-        with warnings.catch_warnings(action="ignore"):  # it remarks on the order that did not fit
-            readings = [
-                pd.to_datetime(text, dayfirst=first, utc=True, errors="coerce")
-                for first in (False, True)
-            ]
-    readings.sort(key=lambda reading: -reading.count())
-    best, other = readings[0], readings[-1]
-    unread = text[best.isna()].dropna().drop(text.index[-1], errors="ignore")  # may be cut short
+    text = table.column(name).dropna().astype("string").str.strip("'")
+    text = text[~text.str.lower().isin([*table.blanks, "nat", "0"])]
+    text = text.str.replace(r"(:\d\d),", r"\1.", regex=True)
+    clock = text.str.fullmatch(r"\d{1,4}:[0-5]\d(:[0-5]\d)?(\.\d+)?")
+    if 2 * clock.sum() >= len(text):
+        whole = text.where(text.str.count(":") == 2, "0:" + text).where(clock)
+        seconds = pd.to_timedelta(whole, errors="coerce").dt.total_seconds()
+        seconds += 86_400 * (seconds.diff() < -23 * 3600).cumsum()  # past midnight
+    else:
+        seconds = (_parse_dates(table, text) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    # The last row may be cut short.
+    unread = text[seconds.isna()].drop(table.cells.index[-1], errors="ignore")
     if len(unread):
         raise InputError(
-            f"{table.path}: row {unread.index[0] + 1} of column {name!r} holds "
-            f"{unread.iloc[0]!r}, which is not a time. Use seconds or ISO date-times."
+            f"{table.first_of(unread)}, which is not a time. Use seconds, hh:mm:ss or ISO dates."
         )
+    return seconds.reindex(table.cells.index).to_numpy(np.float64, copy=True)
+
+
+def _parse_dates(table: Table, text: pd.Series) -> pd.Series:
+    iso = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    if 2 * iso.count() >= len(text):
+        return iso
+    with warnings.catch_warnings(action="ignore"):  # it remarks on the order that did not fit
+        orders = [True] if re.match(r"\d\d?\.", text.iloc[0]) else [False, True]
+        forms = {guess_datetime_format(text.iloc[0], dayfirst=first) for first in orders}
+    readings = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in forms if f]
+    readings.sort(key=lambda reading: -reading.count())
+    best, other = (readings[0], readings[-1]) if readings else (iso, iso)
     if best.count() == other.count() and not best.equals(other):
         raise InputError(
-            f"{table.path}: {text.dropna().iloc[0]!r} may give the day or the month first. "
+            f"{table.first_of(text)}, which may give the day or the month first. "
             "Write dates as year-month-day."
         )
-    return (best - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
+    return best
 
 
 def check_span(path: Path, first: float, last: float) -> None:
-    if last - first > MAX_SPAN_SECONDS:
+    if not last - first <= MAX_SPAN_SECONDS:
         raise InputError(
             f"{path}: times run from {first:.12g} to {last:.12g} s, over the limit of "
             f"{MAX_SPAN_SECONDS // 86_400} days. Look for a stray time, or set `time_unit`."
@@ -99,81 +135,170 @@ def regularise(path: Path, times: np.ndarray, values: np.ndarray, names: tuple[s
         values: ``(rows, channels)``.
         names: The channels' names.
     """
-    times, values = _in_order(path, times, values)
+    grid = _fit_grid(times) if len(times) >= 20 else None
+    if grid is None:
+        times, values = _without_repeats(*_in_order(path, times, values))
     check_span(path, times[0], times[-1])
-    start = fraction(round(float(times[0]), 6))
-    times = times - times[0]
-    rate, positions = _grid_positions(times)
+    if grid is not None:
+        return Stream(values, *grid, names)
+    rate, start, positions = _grid_positions(times)
     frames = int(positions[-1] + 1e-6) + 1
-    if frames * len(names) > _MAX_CELLS or frames > 1000 * len(times) + 10**7:
+    if frames * values.shape[1] > min(MAX_CELLS, 100 * values.size + 10**8):
         raise InputError(
-            f"{path}: {len(times):,} rows at {float(rate):.6g} Hz span {times[-1]:.6g} s, nearly "
-            "all of it gaps. Look for a stray time, or split the file at its gaps."
+            f"{path}: {len(times):,} rows at {float(rate):.6g} Hz span {times[-1] - times[0]:.6g} "
+            "s, nearly all of it gaps. Look for a stray time, or split the file at its gaps."
         )
-    if np.array_equal(positions, np.arange(len(positions))):
-        return Stream(values, rate, start, names)
-    grid = np.arange(frames)
-    left = (np.searchsorted(positions, grid, side="right") - 1).clip(0, len(positions) - 2)
-    gap = positions[left + 1] - positions[left]
-    weight = ((grid - positions[left]) / gap).clip(0, 1)[:, None]
-    before, after = values[left], values[left + 1]
-    even = np.select(
-        [weight == 0, weight == 1], [before, after], before + weight * (after - before)
-    ).astype(values.dtype)
-    from_a_row = np.minimum(weight, 1 - weight)[:, 0] * gap
-    even[(gap > max(2.5, 0.1 * rate)) & (from_a_row > 0.5)] = np.nan
+    even = np.empty((frames, values.shape[1]), np.result_type(values, np.float32))
+    _interpolate(positions, np.ascontiguousarray(values), max(2.5, 0.1 * rate), even)
     return Stream(even, rate, start, names)
 
 
 def _in_order(path: Path, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows with strictly rising times."""
+    """Rows with times that never fall."""
+    if (
+        len(times) > 1
+        and (times[1:] > times[:-1]).all()
+        and (times[0] or times[1] < _EPOCH_SECONDS)
+    ):
+        return times, values
     usable = np.isfinite(times)
-    if usable.any() and np.median(times[usable]) > _EPOCH_SECONDS:
+    if usable.any() and np.median(_sample(times[usable])) > _EPOCH_SECONDS:
         usable &= times != 0  # a logger writes 0 until it has the time
-    if len(times) > 1 and np.isnan(values[-1, -1]) and times[-1] <= times[-2]:
-        usable[-1] = False  # the file was cut in the middle of this time
     rows = np.flatnonzero(usable)
     steps = np.diff(times[rows])
-    if not (steps != 0).any():
-        raise InputError(f"{path}: fewer than two different times, so the rate is unknown.")
+    if not steps.any():
+        raise InputError(
+            f"{path}: fewer than two different times, so the rate is unknown. Look for times that "
+            "a spreadsheet has rounded."
+        )
     if (steps <= 0).all():  # newest first
         rows, steps = rows[::-1], -steps[::-1]
-    # A few rows out of order are jitter. More is a clock that was reset or files that were joined.
-    back = np.flatnonzero(steps < -5 * np.median(steps[steps > 0]))
-    if len(back):
-        raise InputError(
-            f"{path}: time steps back from {times[rows[back[0]]]:.12g} to "
-            f"{times[rows[back[0] + 1]]:.12g} s at row {rows[back[0] + 1] + 1}. Sort the rows, "
-            "or split the file there if the clock was reset."
-        )
-    if len(rows) < len(times) or rows[0] or (steps < 0).any():
+    if (steps < 0).any():
+        # A few places out of order is jitter. More is a clock that was reset, or joined files.
+        late = np.maximum.accumulate(times[rows]) - times[rows]
+        if len(back := np.flatnonzero(late > 5 * np.median(steps[steps > 0]))):
+            raise InputError(
+                f"{path}: time steps back from {times[rows[back[0] - 1]]:.12g} to "
+                f"{times[rows[back[0]]]:.12g} s at row {rows[back[0]] + 1} of the data. Sort the "
+                "rows, or split the file there if the clock was reset."
+            )
         rows = rows[np.argsort(times[rows], kind="stable")]
-        times, values = times[rows], values[rows]
-    return _without_repeats(times, values) if (np.diff(times) == 0).any() else (times, values)
+    return times[rows], values[rows]
 
 
 def _without_repeats(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    ticks, first, counts = np.unique(times, return_index=True, return_counts=True)
-    tick = np.median(np.diff(ticks))
-    if np.median(counts) > 1 and not np.array_equal(values, values[first].repeat(counts, axis=0)):
-        # The clock is coarser than the sensor: spread each tick's rows over the tick.
-        within = np.arange(len(times)) - first.repeat(counts)
-        room = np.minimum(np.diff(ticks, append=np.inf), tick)
-        return times + within * (room / counts).repeat(counts), values
-    return ticks, (np.add.reduceat(values, first) / counts[:, None]).astype(values.dtype)
+    """Rows with strictly rising times."""
+    steps, reach = np.diff(times), min(64, len(times) // 4) or 1
+    mean_step = np.median(_sample(times[reach:]) - _sample(times[:-reach])) / reach
+    is_new = steps > 0.2 * mean_step
+    if 0 < np.count_nonzero(is_new) < 0.55 * len(steps):
+        first = np.flatnonzero(np.concatenate([[True], is_new]))
+        counts = np.diff(first, append=len(times))
+        copies = np.array_equal(values, values[first].repeat(counts, axis=0), equal_nan=True)
+        if not copies:
+            return _spread(times[first], counts), values
+    if steps.all():
+        return times, values
+    first = np.flatnonzero(np.concatenate([[True], steps > 0]))
+    known = ~np.isnan(values)
+    total = np.add.reduceat(np.where(known, values, 0), first)
+    with np.errstate(invalid="ignore"):
+        return times[first], (total / np.add.reduceat(known, first, dtype=int)).astype(values.dtype)
 
 
-def _grid_positions(times: np.ndarray) -> tuple[Fraction, np.ndarray]:
-    """The rate of times that start at 0, and each row's fractional frame number."""
+def _spread(ticks: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Times for rows that share a stamp: the clock is coarse, or they came in packets."""
+    room = np.diff(ticks, append=np.inf)
+    tick, usual = np.median(room[:-1]), np.median(counts)
+    is_last = room > 1.5 * tick  # of the file, or before a gap
+    step = np.where(is_last, tick / np.maximum(counts, usual), room / counts)
+    # After a gap, too few rows means that the sensor started within the tick.
+    begins = ticks.astype(np.float64)
+    late = np.roll(is_last, 1) & ~is_last & (counts < usual)
+    step[late] = room[late] / usual
+    begins[late] += (step * (usual - counts))[late]
+    within = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
+    return begins.repeat(counts) + within * step.repeat(counts)
+
+
+def _simple_rates(rate: float) -> Iterator[Fraction]:
+    """Fractions ever closer to a rate, starting with those that devices are set to."""
+    yield Fraction(round(rate))
+    yield Fraction(round(10 * rate), 10)
+    yield 1 / Fraction(f"{1 / rate:.2g}")
+    yield Fraction(1000 * round(rate * 1.001), 1001)
+    yield from (Fraction(f"{rate:.{digits}g}") for digits in range(4, 13))
+
+
+def _fit_grid(
+    times: np.ndarray, frames: np.ndarray | None = None
+) -> tuple[Fraction, Fraction] | None:
+    """The rate and start that put rows on these frames (by default 0, 1, 2...), if any does."""
+
+    def numbered(part: slice) -> np.ndarray:
+        return np.arange(*part.indices(len(times)), dtype=float) if frames is None else frames[part]
+
+    def lateness(part: slice, rate: float) -> np.ndarray:
+        return (times[part] - times[0]) * rate - numbered(part)
+
+    some = slice(0, None, len(times) // _SAMPLED + 1)
+    if not (np.isfinite(times[some]).all() and 1e-6 < times[-1] - times[0] < 1e12):
+        return None
+    step = np.polyfit(numbered(some), times[some] - times[0], 1)[0]
+    if not step > 0:
+        return None
+    allowed = 1.2 * np.ptp(lateness(some, 1 / step)) + 0.002
+    fitting = (
+        r for r in _simple_rates(1 / step) if r and np.ptp(lateness(some, float(r))) < allowed
+    )
+    rate = next(fitting, fraction(1 / step))
+    low = high = 0.0
+    for first in range(0, len(times), _CHUNK):
+        late = lateness(slice(first, first + _CHUNK), float(rate))
+        low, high = np.minimum(low, late.min()), np.maximum(high, late.max())
+        if not high - low < _MAX_SCATTER:
+            return None
+    shift = (low + high) / 2  # the first row has jitter of its own
+    return rate, _start(times[0] + (shift / rate if abs(shift) > 0.1 else 0))
+
+
+def _start(seconds: float) -> Fraction:
+    return fraction(round(float(seconds), 6))
+
+
+def _grid_positions(times: np.ndarray) -> tuple[Fraction, Fraction, np.ndarray]:
+    """The rate and start for rising times, and each row's fractional frame number."""
     steps = np.diff(times)
-    typical = steps[steps <= 1.6 * np.quantile(steps, 0.5, method="lower")].mean()
-    # Rounded times still lie close to the true grid, whose rate is usually a simple fraction.
-    for estimate in ((len(times) - 1) / times[-1], 1 / typical):
-        for denominator in (1, 10, 1001):
-            rate = Fraction(estimate).limit_denominator(denominator)
-            positions = times * float(rate)
-            whole = np.rint(positions)
-            if np.abs(positions - whole).max() < 0.3 and (np.diff(whole) > 0).all():
-                return rate, whole
-    rate = fraction(float(f"{1 / typical:.3g}"))
-    return rate, times * float(rate)
+    # Every nth step could fall in with a pattern in the steps.
+    some = np.random.default_rng(0).choice(steps, min(len(steps), _SAMPLED), replace=False)
+    typical = np.quantile(some, 0.5, method="lower")
+    typical = steps.mean(where=steps < 1.6 * typical)
+    rough_rate = Fraction(f"{1 / steps.mean(where=steps < 4 * typical):.3g}")
+    np.rint(np.divide(steps, typical, out=steps), out=steps)
+    positions = np.zeros(len(times))
+    np.cumsum(steps, out=positions[1:])
+    if steps.all() and (grid := _fit_grid(times, positions)):
+        return *grid, positions
+    np.subtract(times, times[0], out=positions)
+    positions *= float(rough_rate)
+    return rough_rate, _start(times[0]), positions.round(4, out=positions)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _interpolate(
+    positions: np.ndarray, values: np.ndarray, longest_gap: float, even: np.ndarray
+) -> None:
+    """Fill ``(frames, channels)`` from rows at fractional frame numbers; NaN within longer gaps."""
+    left = 0
+    for frame in range(len(even)):
+        while left < len(positions) - 2 and positions[left + 1] <= frame:
+            left += 1
+        gap = max(positions[left + 1] - positions[left], 1e-9)
+        weight = min((frame - positions[left]) / gap, 1.0)
+        # A frame that falls on a row must not take on its neighbour's NaN.
+        before, after = left + (weight == 1), left + (weight > 0)
+        if gap > longest_gap and min(weight, 1 - weight) * gap > 0.5:
+            weight = np.nan
+        for channel in range(even.shape[1]):
+            value = values[before, channel]
+            even[frame, channel] = value + weight * (values[after, channel] - value)

@@ -1,16 +1,24 @@
 """The manifest: a CSV with one row for each recording."""
 
+import os
+import re
+import unicodedata
 from collections import defaultdict
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from fractions import Fraction
 from pathlib import Path
 
+from framescore.data.dialect import GROUPED
 from framescore.data.recording import INPUT_ROLES, LABEL_ROLES, Recording, RoleFile, is_role
 from framescore.data.tables import read_table
 from framescore.errors import InputError, listing
 
 _DESCRIPTIONS = ("id", "subject", "group", "split", "fold", "language")
 _COMPANIONS = ("key", "offset", "drift")
+_NOTHING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "NULL", "-")
+_MAX_FAULTS = 50
+_MAX_ID_BYTES = 200
+_MAX_OFFSET_SECONDS = 10**10
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "devel"), "val"),
@@ -22,68 +30,108 @@ def read_manifest(path: Path | str) -> list[Recording]:
     """Read and check a manifest. Its paths are relative to its own folder."""
     path = Path(path)
     table = read_table(path, text=True)
-    columns = {name: name.replace(" ", "_") for name in table.order}
-    _check_columns(path, list(columns.values()))
+    columns = _columns(path, table.order)
+    cells = table.cells.filter(items=list(columns)).rename(columns=columns)
     recordings, faults = [], []
-    for cells in table.cells.rename(columns=columns).to_dict("records"):
-        row = {name: cell.strip() for name, cell in cells.items() if isinstance(cell, str)}
-        if row := {name: cell for name, cell in row.items() if cell}:
-            try:
-                recordings.append(_recording(row, path.absolute().parent))
-            except InputError as fault:
-                faults.append(str(fault))
+    for row, written in zip(cells.index, cells.to_dict("records"), strict=True):
+        try:
+            recordings.append(_recording(_row(written), path.absolute().parent, table.separator))
+        except InputError as fault:
+            faults.append(f"line {table.lines[row]}: {fault}")
     faults += _conflicts(recordings)
     if faults or not recordings:
-        raise InputError("\n".join(f"{path}: {fault}" for fault in faults or ["it has no rows."]))
+        more = [f"and {len(faults) - _MAX_FAULTS} more."] if len(faults) > _MAX_FAULTS else []
+        faults = faults[:_MAX_FAULTS] + more or ["it has no rows. Add one for each recording."]
+        raise InputError("\n".join(f"{path}: {fault}" for fault in faults))
     return recordings
 
 
-def _check_columns(path: Path, columns: list[str]) -> None:
+def _columns(path: Path, names: tuple[str, ...]) -> dict[str, str]:
+    """The standard name of each column that means something. The rest are the user's notes."""
+    columns = {name: name.replace(" ", "_") for name in names}
     if absent := [name for name in ("id", "subject") if name not in columns]:
-        raise InputError(f"{path}: no {listing(absent)} column. It has {listing(columns)}.")
-    roles = [*INPUT_ROLES, *LABEL_ROLES]
+        raise InputError(f"{path}: no {listing(absent)} column. It has {listing(names)}.")
+    roles = [*INPUT_ROLES, *LABEL_ROLES, *(name for name in columns.values() if _is_file(name))]
     known = [*_DESCRIPTIONS, *roles, *(f"{r}_{c}" for r in roles for c in _COMPANIONS)]
-    for name in columns:
-        # Other columns are the user's own notes, but a misspelt `group` would leak.
-        near = get_close_matches(name.split("_(")[0], known, n=1, cutoff=0.85)
-        if near and name not in known and not is_role(name):
+    for name in columns.values():
+        near = get_close_matches(name.split("_(")[0], known, n=1, cutoff=0.8)
+        if near and name not in known and _is_slip(name.split("_(")[0], near[0]):
             raise InputError(
                 f"{path}: column {name!r} would be ignored. Make it the one {near[0]!r} column, "
                 "or give it a clearly different name."
             )
+    return {written: name for written, name in columns.items() if name in known}
 
 
-def _recording(row: dict[str, str], folder: Path) -> Recording:
+def _is_slip(name: str, meant: str) -> bool:
+    """Whether a column is a misspelling. A `gruop` that was ignored would leak."""
+    return sorted(name) == sorted(meant) or SequenceMatcher(None, name, meant).ratio() >= 0.85
+
+
+def _is_file(name: str) -> bool:
+    return is_role(name) and name.rpartition("_")[2] not in _COMPANIONS and "_(" not in name
+
+
+def _row(written: dict) -> dict[str, str]:
+    """The cells that say something. R and pandas write NA and nan in the others."""
+    row = {}
+    for name, cell in written.items():
+        cell = cell.strip() if isinstance(cell, str) else ""
+        if re.search(r"[\0-\x1f\N{REPLACEMENT CHARACTER}]", cell):
+            raise InputError(
+                f"{name} is {cell!r}, with a character that cannot be used. Retype it, and save "
+                "the file as CSV in UTF-8."
+            )
+        if cell and (name in ("id", "subject") or cell not in _NOTHING):
+            # A path must stay as the disk has it; a name must match however it was typed.
+            row[name] = cell if _is_file(name) else unicodedata.normalize("NFC", cell)
+    return row
+
+
+def _recording(row: dict[str, str], folder: Path, separator: str) -> Recording:
     if "id" not in row or "subject" not in row:
-        raise InputError(f"the row {listing(row.values(), 3)} has no id or no subject.")
+        raise InputError("the row has no id or no subject. Fill in both, or delete it.")
     name = row["id"]
-    if "/" in name or "\\" in name:
-        raise InputError(f"id {name!r} holds a slash, and ids become file names. Replace it.")
+    if re.search(r"[/\\]|^#|^\.+$", name) or len(name.encode()) > _MAX_ID_BYTES:
+        raise InputError(
+            f"id {name!r} cannot name a score file. Keep it short, with no slash or leading #."
+        )
     split = row.get("split", "").lower()
     if split and split not in _SPLITS:
         raise InputError(f"{name} has split {split!r}. Use train, val or test.")
     files = {}
-    for role, cell in row.items():
-        if is_role(role) and role.rpartition("_")[2] not in _COMPANIONS:
-            file = folder / Path(cell.replace("\\", "/")).expanduser()
-            offset, drift = (_number(row, f"{role}_{part}") for part in ("offset", "drift"))
-            if abs(drift) > Fraction(1, 10):
-                raise InputError(
-                    f"{name} has {role}_drift {float(drift):g}. A drift is in seconds a second, "
-                    "such as 0.00005 for 50 ppm."
-                )
-            files[role] = RoleFile(file, role, row.get(f"{role}_key"), offset, drift)
-    subject = row["subject"]
-    fold = row["fold"].removesuffix(".0") if "fold" in row else None
+    for role in filter(_is_file, row):
+        file = folder / os.path.expanduser(row[role].replace("\\", "/"))
+        offset, drift = (_number(row, f"{role}_{part}", separator) for part in ("offset", "drift"))
+        if abs(drift) > Fraction(1, 10):
+            raise InputError(
+                f"{name} has {role}_drift {float(drift):g}. A drift is in seconds a second, "
+                "such as 0.00005 for 50 ppm."
+            )
+        files[role] = RoleFile(file, role, _whole(row.get(f"{role}_key")), offset, drift)
+    subject, fold = row["subject"], _whole(row.get("fold"))
     group = row.get("group", subject)
     return Recording(name, subject, group, files, _SPLITS.get(split), fold, row.get("language"))
 
 
-def _number(row: dict[str, str], column: str) -> Fraction:
-    try:
-        return Fraction(row.get(column, "0").replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except (ValueError, ZeroDivisionError):
-        raise InputError(f"{row['id']} has {column} {row[column]!r}, not a number.") from None
+def _whole(cell: str | None) -> str | None:
+    """pandas writes 2.0 for 2 in a column with an empty cell."""
+    return cell and re.sub(r"^(\d+)[.,]0$", r"\1", cell)
+
+
+def _number(row: dict[str, str], column: str, separator: str) -> Fraction:
+    cell = row.get(column, "0").replace("\N{MINUS SIGN}", "-")
+    if "," in cell and separator != ";" and re.fullmatch(GROUPED, cell):
+        raise InputError(
+            f"{row['id']} has {column} {cell!r}, whose comma may separate decimals or thousands. "
+            "Write it with a decimal point and no grouping."
+        )
+    if not re.fullmatch(r"[-+]?(\d{1,12}([.,]\d{0,30})?|[.,]\d{1,30})([eE][-+]?\d\d?)?", cell):
+        raise InputError(f"{row['id']} has {column} {cell!r}. Give a number, such as -1.5.")
+    number = Fraction(cell.replace(",", "."))
+    if abs(number) > _MAX_OFFSET_SECONDS:
+        raise InputError(f"{row['id']} has {column} {cell}, which is centuries. Give seconds.")
+    return number
 
 
 def _conflicts(recordings: list[Recording]) -> list[str]:
@@ -92,6 +140,14 @@ def _conflicts(recordings: list[Recording]) -> list[str]:
     for recording in recordings:
         ids[recording.id.casefold()].append(recording.id)
     faults = [f"id {same[0]!r} is on several rows." for same in ids.values() if len(same) > 1]
+    spellings: dict[str, dict[str, str]] = defaultdict(dict)
+    for recording in recordings:
+        spellings[recording.subject.casefold()][recording.subject] = recording.group
+    faults += [
+        f"subjects {listing(groups)} differ only in letter case. Spell one person one way."
+        for groups in spellings.values()
+        if len(set(groups.values())) > 1
+    ]
     for owner, held in (("subject", "group"), ("group", "split"), ("group", "fold")):
         values = defaultdict(set)
         for recording in recordings:
