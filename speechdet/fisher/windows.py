@@ -84,7 +84,7 @@ class Timeline:
     def _frames(self, times: np.ndarray) -> np.ndarray:
         """The first frame whose centre is at or after each time."""
         positions = (times - float(self.bags.start)) * float(self.bags.rate)
-        return np.ceil(positions.round(6)).astype(np.int64)
+        return np.ceil(positions.round(3)).astype(np.int64)  # seconds from 1970 are that coarse
 
     def _seen(self, frames: np.ndarray) -> np.ndarray:
         """The number of valid frames in ``(..., 2)`` ranges."""
