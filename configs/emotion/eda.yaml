@@ -4,11 +4,11 @@ model:
   init_args:
     source:
       class_path: emotion.EdaFeatures
-      init_args: {rate_hz: 5}
+      init_args: {rate_hz: 5, excursion_seconds: [20, 60, 240]}
     normalise_recordings: true  # conductance differs tenfold between people
-    limit_deviations: 3
-    context_seconds: [4, 10, 30, 60]
-    dct_coefficients: 5
-    ridge: [0.001, 0.01, 0.1, 1, 10]
+    limit_deviations: 6
+    context_seconds: [4, 15, 60, 180]
+    dct_coefficients: 9
+    ridge: [0.003, 0.03, 0.3, 3]
     median_seconds: [0, 2, 6]
     rescale: true

@@ -34,17 +34,13 @@ NAMES = tuple(
     for part in _PARTS
     for statistic in _STATISTICS
 )
+EXCURSIONS = ("above_lowest", "below_highest", "share_above_lowest", "share_below_highest")
 
 
 def eda_features(conductance: np.ndarray, rate_hz: float, window_seconds: float) -> np.ndarray:
     """The 60 values of ``NAMES`` for each sample of ``(samples,)``, with nothing missing."""
-
-    def smooth(seconds: float) -> np.ndarray:
-        return ndimage.gaussian_filter1d(
-            conductance, seconds * rate_hz, output=float, mode="nearest"
-        )
-
-    signal, level = smooth(_NOISE_SIGMA_SECONDS), smooth(_LEVEL_SIGMA_SECONDS)
+    sigmas = (_NOISE_SIGMA_SECONDS, _LEVEL_SIGMA_SECONDS)
+    signal, level = (_smooth(conductance, seconds * rate_hz) for seconds in sigmas)
     parts = np.stack([signal, level, signal - level], axis=1)
     width, speed = window_width(window_seconds, rate_hz), deltas(parts) * rate_hz
     still = 1e-4 * signal.std()  # rounding errors have no direction
@@ -60,6 +56,22 @@ def eda_features(conductance: np.ndarray, rate_hz: float, window_seconds: float)
     return np.hstack([values, deltas(values) * np.float32(rate_hz)])
 
 
+def excursions(conductance: np.ndarray, rate_hz: float, window_seconds: float) -> np.ndarray:
+    """How far each sample lies from its window's lowest and highest value, ``(samples, 4)``.
+
+    Each distance is given as it is and as a share of the conductance, in ``EXCURSIONS``' order.
+    """
+    signal = _smooth(conductance, _NOISE_SIGMA_SECONDS * rate_hz)[:, None]
+    extremes = np.hstack(window_range(signal, window_width(window_seconds, rate_hz)))
+    distances = np.abs(signal - extremes)
+    shares = distances / (np.abs(signal) + np.abs(extremes) + 1e-30)
+    return np.hstack([distances, shares], dtype=np.float32)
+
+
+def _smooth(signal: np.ndarray, sigma: float) -> np.ndarray:
+    return ndimage.gaussian_filter1d(signal, sigma, output=float, mode="nearest")
+
+
 @dataclass(frozen=True)
 class EdaFeatures(Source):
     """60 statistics of the `eda` signal. A sensor that holds one value for a minute is masked.
@@ -67,10 +79,13 @@ class EdaFeatures(Source):
     Args:
         rate_hz: Frames a second.
         window_seconds: The window of each statistic.
+        excursion_seconds: Long windows, for each of which four more values say where the signal
+            stands between its lowest and highest.
     """
 
     rate_hz: float = 25.0
     window_seconds: float = 4.0
+    excursion_seconds: tuple[float, ...] = ()
 
     roles = ("eda",)
 
@@ -80,10 +95,13 @@ class EdaFeatures(Source):
         low, high = window_range(np.nan_to_num(hold_missing(raw.values)), width)
         raw.values[ndimage.maximum_filter1d(low == high, width, axis=0)] = np.nan
         signal = resample(raw, self.rate_hz)
-        values = np.full((len(signal), len(NAMES)), np.nan, np.float32)
+        names = (*NAMES, *(f"{name}_{s:g}s" for s in self.excursion_seconds for name in EXCURSIONS))
+        values = np.full((len(signal), len(names)), np.nan, np.float32)
         if signal.valid.any():
-            values = eda_features(
-                hold_missing(signal.values)[:, 0], self.rate_hz, self.window_seconds
+            held = hold_missing(signal.values)[:, 0]
+            parts = [excursions(held, self.rate_hz, seconds) for seconds in self.excursion_seconds]
+            np.concatenate(
+                [eda_features(held, self.rate_hz, self.window_seconds), *parts], 1, values
             )
             values[~signal.valid] = np.nan
-        yield Stream(values, signal.rate, signal.start, NAMES)
+        yield Stream(values, signal.rate, signal.start, names)

@@ -104,7 +104,12 @@ class Fitting:
 
         def held_out(recording: Rated) -> Tensor:
             weights, intercepts = chosen.without.get(recording.fold, solution)
-            return linear_response(recording.features, basis, weights[:, span], intercepts[span])
+            return self.model.stages[name].delayed(
+                lambda features: linear_response(
+                    features, basis, weights[:, span], intercepts[span]
+                ),
+                recording.features,
+            )
 
         self._calibrate(name, rated, held_out)
 
@@ -141,7 +146,7 @@ class Fitting:
         stage, medians, curves = self.model.stages[name], self.model.medians[name], []
         for recording in rated if self.model.rescale or len(medians) > 1 else ():
             if name in recording.gold:
-                values = (stage.delayed(outputs(recording)) @ stage.mix).cpu().numpy()
+                values = (outputs(recording) @ stage.mix).cpu().numpy()
                 values[~recording.valid] = np.nan
                 curve = Stream(values[:, None], recording.grid.rate, recording.grid.start)
                 curves.append((curve, recording.gold[name]))

@@ -146,14 +146,31 @@ class ContextRegressor(Scorer):
     def context_frames(self) -> list[int]:
         return [max(1, frames_in(seconds, self.rate)) for seconds in self.contexts]
 
+    def reach_seconds(self) -> tuple[float, float]:
+        if self.normalise_recordings:
+            return super().reach_seconds()
+        behind, ahead = 0, 0
+        for name, stage in self.stages.items():
+            context = (
+                self.context_frames()[0]
+                if self.hidden_units
+                else int(self.linear[name].context_frames)
+            )
+            smoothed = frames_in(float(stage.median_seconds), self.rate) // 2
+            delay = int(stage.delay_frames)
+            behind = max(behind, context // 2 + delay + smoothed)
+            ahead = max(ahead, (context - 1) // 2 + smoothed - delay)
+        return float(behind / self.rate), float(ahead / self.rate)
+
     def frames(self, inputs: Mapping[str, Stream]) -> Frames:
         return Frames(list(inputs.values()), self.rate, self.normalise_recordings, self.device)
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         """Projected features ``(frames, components)`` to each dimension's ``(frames, outputs)``."""
-        if self.hidden_units:
-            return dict(zip(self.stages, self.network(features).split(self.sizes, 1), strict=True))
-        return {name: readout(features) for name, readout in self.linear.items()}
+        if self.hidden_units:  # which has one delay for all
+            outputs = next(iter(self.stages.values())).delayed(self.network, features)
+            return dict(zip(self.stages, outputs.split(self.sizes, 1), strict=True))
+        return {n: stage.delayed(self.linear[n], features) for n, stage in self.stages.items()}
 
     def _outputs(self, inputs: Mapping[str, Stream]) -> Stream:
         """Every chosen rater's output, before they are averaged."""
@@ -161,8 +178,7 @@ class ContextRegressor(Scorer):
         values = np.full((len(frames.grid), sum(self.sizes)), np.nan)
         if frames.valid.any():
             raw = self(frames.projected(self.projection, self.limit))
-            delayed = torch.cat([self.stages[name].delayed(raw[name]) for name in raw], dim=1)
-            values[frames.valid] = delayed.cpu().numpy()[frames.valid]
+            values[frames.valid] = torch.cat(list(raw.values()), dim=1).cpu().numpy()[frames.valid]
         names = [
             f"{name}:{rater}" for name, some in self.raters.items() for rater in some or ["gold"]
         ]

@@ -1,6 +1,6 @@
 """From one dimension's raw outputs to its score: delay, average, median filter and scale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,10 +33,10 @@ class OutputStage(nn.Module):
         for name, value in (("median_seconds", 0), ("gain", 1), ("shift", 0)):
             self.register_buffer(name, torch.tensor(value, dtype=torch.float64))
 
-    def delayed(self, outputs: Tensor) -> Tensor:
-        """``(frames, outputs)`` when the raters would give them. The first frame is held."""
-        frames = torch.arange(len(outputs), device=outputs.device)
-        return outputs[(frames - self.delay_frames).clamp_min(0)]
+    def delayed(self, regress: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+        """A regressor's ``(frames, outputs)`` at the times when the raters would give them."""
+        before = features[:1].expand(int(self.delay_frames), -1)
+        return regress(torch.cat([before, features]))[: len(features)]
 
     def finish(self, raw: Stream) -> np.ndarray:
         """One channel of averaged outputs, smoothed and scaled, ``(frames, 1)``."""

@@ -1,5 +1,6 @@
 """The base of every model that gives a score for each moment."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -70,6 +71,10 @@ class Scorer(Model):
     def infer(self, inputs: Mapping[str, Any]) -> Stream:
         """Unsmoothed scores for one recording, named as the target's, NaN where there is none."""
         raise NotImplementedError
+
+    def reach_seconds(self) -> tuple[float, float]:
+        """How far before and after its own time a final score can depend on the input streams."""
+        return math.inf, math.inf
 
     def can_score(self, inputs: Mapping[str, Any]) -> bool:
         return all(name in inputs and len(inputs[name]) for name in self.sources)

@@ -81,6 +81,11 @@ class AccelCNN(Scorer):
             windows = torch.asinh((windows - windows.mean(1, keepdim=True)) / self.compress_above)
         return self.network(windows)
 
+    def reach_seconds(self) -> tuple[float, float]:
+        smoothed = frames_in(self.median_seconds[NAME], 1 / self.target.hop) // 2
+        reach = (self.settings()["window_seconds"] / 2) + float(smoothed * self.target.hop)
+        return reach, reach
+
     def _cut(self, signal: Stream, grid: Timed) -> tuple[Tensor, Tensor, np.ndarray]:
         """Padded frames, each window's first frame, and whether its span is mostly present."""
         values = np.nan_to_num(hold_missing(signal.values))

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from support import ROOT, fit, write_table
 
-from emotion.features.eda import NAMES, EdaFeatures, eda_features
+from emotion.features.eda import NAMES, EdaFeatures, eda_features, excursions
 from emotion.features.windows import window_moments
 from framescore.commands.main import run
 from framescore.data.recording import Recording
@@ -26,6 +26,11 @@ def test_a_slow_rise_is_level_and_a_ripple_is_response():
     assert (at["level_share_rising"], at["level_mean_delta"]) == pytest.approx((1, 0.02), abs=1e-3)
     assert at["response_deviation"] == pytest.approx(0.1 / np.sqrt(2), rel=0.05)
     assert at["response_share_rising"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_excursions_measure_from_the_windows_extremes():
+    ramp = np.arange(1000) / 10
+    np.testing.assert_allclose(excursions(ramp, 10, 20)[500], [10, 10, 1 / 9, 1 / 11], rtol=1e-4)
 
 
 def test_a_dead_sensor_is_masked(tmp_path):
