@@ -1,79 +1,40 @@
-"""Speaking turns from tables, RTTM, TextGrid and ELAN files, and their share of every 10 ms."""
+"""Speaking turns from tables, RTTM, TextGrid and ELAN files."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
-from framescore.data.clock import check_span, epoch_unit, read_seconds, stem_and_unit
+from framescore.data.clock import epoch_unit, read_seconds, stem_and_unit
 from framescore.data.columns import PERSON_NAMES, bare_name
 from framescore.data.recording import RoleFile
 from framescore.data.tables import Table, column_name, open_text
 from framescore.errors import InputError, listing
 from framescore.stream import Stream
+from speechdet.label_values import (
+    NAME,
+    STATE_WORDS,
+    rasterise,
+    rasterise_values,
+    speaking_values,
+    transcript_values,
+)
 
-NAME = "speaking"
-_RASTER_HZ = 100
-_CHUNK = 2**18
-_YES = {"1", "1.0", "true", "yes", "y", NAME, "speech", "talking", "sounding"}
-_NO = {
-    *("0", "0.0", "false", "no", "n", "sil", "silence", "silent", "pause"),
-    *(
-        f"no{t}{space}{word}"
-        for t in ("", "t", "n")
-        for space in " -_"
-        for word in (NAME, "speech")
-    ),
-    "nonspeech",
-}
-# In a transcript, "no" is a word and <unk> is one that nobody could make out.
-_SILENCES = _NO - {"no", "n"} | {"sp", "#", "_", "-"}
-_NOISE = re.compile(r"[<\[({](?!unk|unintel|inaudible|speech)[^>\])}]*[>\])}]")
 _STARTS = ("start", "starttime", "begin", "begintime", "onset", "tmin", "xmin")
 _ENDS = ("end", "endtime", "stop", "stoptime", "offset", "tmax", "xmax")
 _STATES = (NAME, "isspeaking", "label", "labels", "class", "state", "status", "activity", "event")
 _TRANSCRIPTS = ("text", "transcript", "annotation", "utterance", "word")
 
 
-def speaking_values(table: Table, file: RoleFile, name: str) -> np.ndarray:
-    """A label column as 1, 0 or NaN."""
-    words, listed = table.words(name), file.layout.speaking
-    if name in table.cells and table.cells[name].dtype.kind != "f" and table.is_numeric(name):
-        words = replace(table, cells=table.cells.assign(**{name: table.numbers(name)})).words(name)
-    missing = {*table.blanks, *_as_words(file.layout.missing or ())}
-    yes = _as_words(listed) if listed else _YES
-    meaning = {word: np.nan if word in missing else float(word in yes) for word in set(words)}
-    if not listed and (other := sorted(meaning.keys() - missing - _YES - _NO)):
-        raise InputError(
-            f"{file.path}: column {name!r} holds {listing(other, 6)}, but labels are 0 or 1. "
-            "List the values that mean speaking in `data.tables.labels.speaking`."
-        )
-    return np.fromiter(map(meaning.get, words), np.float32, len(words))
-
-
-def _as_words(values: Sequence[float | str]) -> set[str]:
-    words = {column_name(value) if isinstance(value, str) else f"{value:.15g}" for value in values}
-    return words | {digit for word, digit in (("true", "1"), ("false", "0")) if word in words}
-
-
-def _transcript_values(file: RoleFile, texts: Sequence[str]) -> np.ndarray:
-    """1 for text with words in it, 0 for none or only marks such as ``<laugh>``, or NaN."""
-    words = [column_name(text) for text in texts]
-    if file.layout.speaking:
-        yes = _as_words(file.layout.speaking)
-        speaks = [word in yes for word in words]
-    else:
-        silences = {"", *_SILENCES, *(_NO if set(words) <= {"", *_YES, *_NO} else ())}
-        speaks = [_NOISE.sub("", word).strip() not in silences for word in words]
-    missing = _as_words(file.layout.missing or ())
-    return np.where([word in missing for word in words], np.nan, speaks)
+def _stem_and_unit(name: str) -> tuple[str, str | None]:
+    """ELAN's exports add the format, as in ``begin time - ss.msec``."""
+    return stem_and_unit(re.sub(r" - \S*ss\.msec?$", "", name))
 
 
 def _column_like(table: Table, stems: Sequence[str]) -> str | None:
-    """The likeliest column with one of these names. ELAN adds the time format after a dash."""
-    found = {stem_and_unit(name.split(" - ")[0])[0]: name for name in reversed(table.order)}
+    """The likeliest column with one of these names."""
+    found = {_stem_and_unit(name)[0]: name for name in reversed(table.order)}
     return next((found[stem] for stem in stems if stem in found), None)
 
 
@@ -81,17 +42,37 @@ def table_turns(table: Table, file: RoleFile) -> Stream | None:
     """The turns that a table lists, or None if it has a row for each frame instead."""
     table = table if table.has_header else _with_audacity_names(table, file)
     start, end = _column_like(table, _STARTS), _column_like(table, _ENDS)
-    length = None if end else _column_like(table, ("duration", "dur"))
-    if not start or not (end or length):
+    second = end or _column_like(table, ("duration", "dur"))
+    if not start or not second:
         return None
-    stated = file.layout.time_unit or stem_and_unit(start)[1]
-    is_numeric = table.is_numeric(start)
+    edges = _edges(table, file, start, second, is_duration=not end)
+    times = {start, second, *(name for name in table.order if " - " in name)}
+    texts = [name for name in table.filled if name not in times and not table.is_numeric(name)]
+    theirs, tier = _whose_rows(table, file, texts)
+    table, edges = replace(table, cells=table.cells[theirs]), edges[theirs]
+    named = table.require(file.layout.columns[0]) if file.layout.columns else None
+    text = tier or _column_like(table, _TRANSCRIPTS)
+    telling = (name for name in texts if name != text and STATE_WORDS & set(table.words(name)))
+    state = named or _column_like(table, _STATES) or next(telling, None)
+    if state and table.column(state).notna().any():
+        values = speaking_values(table, file, state)
+    elif text and table.column(text).notna().any():
+        # A row with no text is a turn, unless the table lists the silences too.
+        blank = "" if _is_unbroken(edges) else NAME
+        values = transcript_values(file, [words or blank for words in table.words(text)])
+    else:
+        values = np.ones(len(edges))
+    return rasterise_values(file, edges, values)
+
+
+def _edges(table: Table, file: RoleFile, start: str, second: str, is_duration: bool) -> np.ndarray:
+    """Every row's start and end in seconds, ``(rows, 2)``."""
+    stated, is_numeric = file.layout.time_unit or _stem_and_unit(start)[1], table.is_numeric(start)
     unit = stated or (epoch_unit(table.numbers(start)) if is_numeric else "s")
-    second = str(end or length)
     edges = np.stack(
-        [read_seconds(table, name, stem_and_unit(name)[1] or unit) for name in (start, second)], 1
+        [read_seconds(table, name, _stem_and_unit(name)[1] or unit) for name in (start, second)], 1
     )
-    edges[:, 1] += edges[:, 0] if length else 0
+    edges[:, 1] += edges[:, 0] if is_duration else 0
     bad = table.cells.index[~(edges[:, 0] <= edges[:, 1])]
     if line := table.lines[bad[0]] if len(bad) else table.cut_line:
         raise InputError(
@@ -100,27 +81,26 @@ def table_turns(table: Table, file: RoleFile) -> Stream | None:
         )
     if is_numeric and not stated:
         _refuse_milliseconds(file, edges)
-    theirs = np.ones(len(edges), bool)
+    return edges
+
+
+def _whose_rows(table: Table, file: RoleFile, texts: list[str]) -> tuple[np.ndarray, str | None]:
+    """The mask of this person's rows, and their own column if each person has one."""
     people = (name for name in table.order if bare_name(name) in PERSON_NAMES - {"id"} | {"tier"})
     speaker = _column_like(table, ("speaker", "speakerid")) or next(people, None)
     if speaker := speaker or (table.find("id") if file.key else None):
-        theirs = _one_speaker(file, table.words(speaker))
-    elif file.key:
+        return _one_speaker(file, table.words(speaker)), None
+    if file.key and (tier := table.find(file.key)) in texts:
+        return table.cells[tier].notna().to_numpy(), tier
+    if file.key:
         raise InputError(
-            f"{file.path}: no `speaker` column in which to find {file.key!r}. Add one, or empty "
-            "the manifest's `labels_key`."
+            f"{file.path}: no `speaker` column in which to find {file.key!r}, and no text under "
+            "that name. Add one, or empty the manifest's `labels_key`."
         )
-    table = replace(table, cells=table.cells[theirs])
-    state = table.require(file.layout.columns[0]) if file.layout.columns else None
-    if (state := state or _column_like(table, _STATES)) and table.column(state).notna().any():
-        values = speaking_values(table, file, state)
-    elif (text := _column_like(table, _TRANSCRIPTS)) and table.column(text).notna().any():
-        # A row with no text is a turn, unless the table lists the silences too.
-        blank = "" if _is_unbroken(edges[theirs]) else NAME
-        values = _transcript_values(file, [words or blank for words in table.words(text)])
-    else:
-        values = np.ones(theirs.sum())
-    return _rasterise_values(file, edges[theirs], values)
+    written = table.cells[texts].notna()
+    if len(texts) > 1 and not written.all().any() and written.any(axis="columns").all():
+        raise _wrong_key(file, "has a column for each of", texts)
+    return np.ones(len(table.cells), bool), None
 
 
 def _is_unbroken(edges: np.ndarray) -> bool:
@@ -210,11 +190,11 @@ def textgrid_turns(file: RoleFile) -> Stream:
 
     tier = read_tier(file, (NAME, "speech", "silences"))
     edges = np.reshape([interval[:2] for interval in tier], (-1, 2))
-    values = _transcript_values(file, [interval.label for interval in tier])
+    values = transcript_values(file, [interval.label for interval in tier])
     # Some tools leave the silences out, and then the tier says nothing of its length.
     if _is_unbroken(edges) and (edges[0, 0] <= 0 or not values.all()):
-        return replace(_rasterise_values(file, edges, values), outside=np.nan)
-    return _rasterise_values(file, edges, values)
+        return replace(rasterise_values(file, edges, values), outside=np.nan)
+    return rasterise_values(file, edges, values)
 
 
 def elan_turns(file: RoleFile) -> Stream:
@@ -238,41 +218,4 @@ def elan_turns(file: RoleFile) -> Stream:
             "Name its parent tier in the manifest's `labels_key` column."
         )
     texts = [(each[2] or "").strip() or NAME for each in annotations]
-    return _rasterise_values(file, edges, _transcript_values(file, texts))
-
-
-def rasterise(file: RoleFile, intervals: np.ndarray) -> Stream:
-    """The share of every 10 ms that ``(intervals, 2)`` cover. They may overlap, in any order."""
-    return _rasterise_values(file, intervals, np.ones(len(intervals)))
-
-
-def _rasterise_values(file: RoleFile, intervals: np.ndarray, values: np.ndarray) -> Stream:
-    """Likewise for intervals of speech (1), of silence (0) and of no knowledge (NaN)."""
-    if not len(intervals):
-        return Stream(np.zeros((0, 1), np.float32), Fraction(_RASTER_HZ), names=(NAME,), outside=0)
-    check_span(file.path, intervals.min(), intervals.max())
-    first = int(np.floor(intervals.min() * _RASTER_HZ + 1e-4))
-    edges = np.round(intervals * _RASTER_HZ - first, 4)
-    frames = max(1, int(np.ceil(edges.max())))
-    shares = _coverage(edges[values == 1], frames)
-    if np.isnan(values).any():
-        shares[_coverage(edges[np.isnan(values)], frames) >= 0.5] = np.nan
-    start = Fraction(2 * first + 1, 2 * _RASTER_HZ)
-    return Stream(shares[:, None], Fraction(_RASTER_HZ), start, (NAME,), outside=0)
-
-
-def _coverage(edges: np.ndarray, frames: int) -> np.ndarray:
-    """How much of each frame lies within ``(intervals, 2)``, which are counted in frames."""
-    shares = np.zeros(frames, np.float32)
-    if not len(edges):
-        return shares
-    starts, ends = edges[edges[:, 0].argsort()].T
-    ends = np.maximum.accumulate(ends)
-    starts = np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))
-    covered = np.concatenate([[0], np.cumsum(ends - starts)])
-    knots = np.stack([starts, ends], axis=1).ravel()
-    so_far = np.stack([covered[:-1], covered[1:]], axis=1).ravel()
-    for first in range(0, frames, _CHUNK):
-        bounds = np.arange(first, min(first + _CHUNK, frames) + 1)
-        shares[first : first + _CHUNK] = np.diff(np.interp(bounds, knots, so_far)).round(6)
-    return shares
+    return rasterise_values(file, edges, transcript_values(file, texts))

@@ -16,7 +16,7 @@ from framescore.models.target import Target
 from framescore.resample import span_mean
 from framescore.stream import Grid, Stream, Timed, fraction
 from speechdet import intervals
-from speechdet.intervals import NAME
+from speechdet.label_values import NAME, speaking_values
 
 _READERS = {
     ".rttm": intervals.rttm_turns,
@@ -43,7 +43,7 @@ def _read_table(file: RoleFile) -> Stream:
         return turns
     table, file = one_person(table, file)
     (name,) = choose_columns(table, file, one_channel=True)
-    values = intervals.speaking_values(table, file, name)[:, None]
+    values = speaking_values(table, file, name)[:, None]
     # Without times, row i speaks for all of frame i, which begins at i / rate.
     return place_rows(table, file, values, (NAME,), first_row_centre=Fraction(1, 2))
 

@@ -30,6 +30,7 @@ _TIME_WORDS = (
 )
 _WEAK_TIME_WORDS = ("t", "ts", "epoch", "sec", "ms", "millis", "milliseconds")  # t: temperature?
 _EPOCH_SECONDS = 3e8  # 1979: no clock that starts with the recording gets there
+_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
 _CHUNK = 2**16
 _SAMPLED = 2000
 _MAX_SCATTER = 0.7  # frames, from the earliest row to the latest; one lost row makes it about 1
@@ -88,7 +89,7 @@ def _parse_times(table: Table, name: str) -> np.ndarray:
         seconds = pd.to_timedelta(whole, errors="coerce").dt.total_seconds()
         seconds += 86_400 * (seconds.diff() < -23 * 3600).cumsum()  # past midnight
     else:
-        seconds = (_parse_dates(table, text) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        seconds = (_parse_dates(table, text) - _EPOCH).dt.total_seconds()
     # The last row may be cut short.
     unread = text[seconds.isna()].drop(table.cells.index[-1], errors="ignore")
     if len(unread):

@@ -22,6 +22,7 @@ _NUMBER_OR_TIME = re.compile(
 _FLAG = re.compile(r"[01]([.,]0*)?(e[-+]?0+)?|true|false")
 _ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|\S+)""", re.IGNORECASE)
 _ANCHOR = re.compile(r"(id|time|timestamp|frametime|seconds?|start)(_m?s| ?[(\[].*)?")
+_PADDING = ' \t\r\n,;|"'
 _SAMPLED_COLUMNS = 60
 _SAMPLED_ROWS = 20
 
@@ -71,7 +72,7 @@ def csv_dialect(path: Path, head: list[str], header: bool | None, text: bool) ->
     lines = {
         number: line.removeprefix("# ")  # NumPy writes its header as a comment
         for number, line in enumerate(head)
-        if line.strip(' \t\r\n,;|"') and not line.startswith(("%%", "```", "sep="))
+        if line.strip(_PADDING) and not line.startswith(("%%", "```", "sep="))
     }
     if not lines:
         raise InputError(f"{path}: the file is empty. Export it again.")
@@ -98,6 +99,8 @@ def csv_dialect(path: Path, head: list[str], header: bool | None, text: bool) ->
                 f"{path}: the header names {_filled(above[-1])} columns, but line {first + 1} has "
                 f"{len(data[0])}. Name each one; a decimal comma needs another separator."
             )
+    while first and (named is not None or not above) and not head[first - 1].strip(_PADDING):
+        first -= 1  # empty rows at the top may be lost samples too
     common = _number_columns(data[-_SAMPLED_ROWS:], slice(max(0, width - _SAMPLED_COLUMNS), None))
     dialect = Dialect(
         names=[str(position) for position in range(width)],
@@ -184,10 +187,9 @@ def _header_and_data(rows: Rows) -> tuple[int | None, int]:
     if first is None:  # words only, or no rows at all
         return top, top + 1
     below = [row for number, row in rows.items() if number > first]
-    if below and _names_by_number(rows[first], below):
-        return first, first + 1
-
     fitting = [number for number, row in rows.items() if number < first and fits(row)]
+    if below and not fitting and _names_by_number(rows[first], below):
+        return first, first + 1
     if anchored := [number for number in fitting if _is_anchored(rows[number])]:
         named = anchored[-1]
     elif fitting:

@@ -20,6 +20,7 @@ from framescore.stream import Stream, fraction
 
 MAX_RATE_HZ = 50_000
 _ZERO_ROW_CHANNELS = 16  # so many features are never all exactly 0 by measurement
+_SENSOR_NAMES = {"sensor", "sensortype", "device", "deviceid", "channel"}
 _SEWA_COLUMNS = ("name", "timestamp", "arousal", "valence", "liking")
 
 
@@ -95,7 +96,13 @@ def one_person(table: Table, file: RoleFile) -> tuple[Table, RoleFile]:
 
 
 def _person_columns(table: Table) -> list[str]:
-    return [name for name in table.filled if bare_name(name) in PERSON_NAMES]
+    """The columns that say whose each row is, or in a log of several sensors, which one's."""
+    return [
+        name
+        for name in table.filled
+        if bare_name(name) in PERSON_NAMES
+        or (bare_name(name) in _SENSOR_NAMES and not table.is_numeric(name))
+    ]
 
 
 def place_rows(
@@ -119,6 +126,9 @@ def place_rows(
     found = (
         time_columns(table) if layout.time_column is None else [table.require(layout.time_column)]
     )
+    if not found and _is_empatica(table, values):
+        start, rate = read_table(file.path).numbers("0")[:2].tolist()  # again, for its precision
+        return Stream(values[2:], fraction(rate), fraction(start), names)
     if not found:
         return _place_by_rate(table, file, values, names, first_row_centre)
     unit = layout.time_unit or stem_and_unit(found[0])[1]
@@ -131,6 +141,16 @@ def place_rows(
         file, found[0], stream.rate, unit_is_known=bool(unit) or not table.is_numeric(found[0])
     )
     return stream
+
+
+def _is_empatica(table: Table, values: np.ndarray) -> bool:
+    """Whether the first row is the start in epoch seconds and the second the rate, as on an E4."""
+    if table.has_header or len(values) < 3 or values.shape[1] != len(table.filled):
+        return False
+    start, rate, sample = values[:3].real
+    return bool(
+        ((start > 1e9) & (start < 1e10) & np.isin(rate, (1, 4, 32, 64)) & (sample < 1e6)).all()
+    )
 
 
 def _place_by_rate(
@@ -167,8 +187,8 @@ def _refuse_several_people(table: Table, file: RoleFile) -> None:
             continue  # it numbers the rows or the packets
         if len(people := sorted({column_name(str(c)).removesuffix(".0") for c in cells})) > 1:
             raise InputError(
-                f"{table.path}: column {name!r} names several people ({listing(people)}). Name "
-                f"one of them in the manifest's `{file.role}_key` column."
+                f"{table.path}: column {name!r} names several people or sensors "
+                f"({listing(people)}). Name one of them in the manifest's `{file.role}_key` column."
             )
 
 

@@ -89,7 +89,7 @@ def test_a_key_picks_one_persons_rows(tmp_path):
     columns = {"time": ROWS // 2 / 20, "subject": ["007", "7"] * 20, "x": X}
     for key, truth in ("007", X[::2]), ("7", X[1::2]):
         assert np.array_equal(read_signal(saved(tmp_path, columns, key=key)).values[:, 0], truth)
-    with pytest.raises(InputError, match=r"several people \(007, 7\)"):
+    with pytest.raises(InputError, match=r"several people or sensors \(007, 7\)"):
         read_signal(saved(tmp_path, columns))
 
 
@@ -97,6 +97,18 @@ def test_a_layout_from_training_gives_way_to_a_table_that_describes_itself(tmp_p
     file = saved(tmp_path, {"time": ROWS / 20, "x": X, "y": Y, "z": Z}, columns=[0, 1], rate_hz=52)
     stream = read_signal(replace(file, layout_is_hint=True))
     assert (stream.names, stream.rate) == (("x", "y", "z"), 20)
+
+
+def test_a_log_of_several_sensors_needs_a_key(tmp_path):
+    columns = {"time": ROWS // 2 / 20, "sensor": ["acc", "gyr"] * 20, "x": X}
+    assert np.array_equal(read_signal(saved(tmp_path, columns, key="gyr")).values[:, 0], X[1::2])
+    with pytest.raises(InputError, match=r"sensors \(acc, gyr\)"):
+        read_signal(saved(tmp_path, columns))
+
+
+def test_an_empatica_file_gives_its_start_and_rate_in_its_first_rows(tmp_path):
+    stream = typed(tmp_path, "1709546401.000000\n4.000000\n0.5\n0.75\n", "eda")
+    assert (stream.start, stream.rate, stream.values.tolist()) == (1709546401, 4, [[0.5], [0.75]])
 
 
 def test_opensmile_arff_with_missing_values_and_a_class(tmp_path):

@@ -48,6 +48,7 @@ SAME = {
     "comments": PLAIN.replace("\n1.0", "\n# paused, then resumed\n1.0"),
     "last row cut short": PLAIN + "2.0,0.3",
     "last row cut in its time": PLAIN + "2",
+    "zeros from a power cut": PLAIN + "\0" * 50,
     "no last line end": PLAIN.strip(),
     "CRLF": PLAIN.replace("\n", "\r\n"),
     "CR": PLAIN.replace("\n", "\r"),
@@ -99,6 +100,11 @@ def test_a_bad_first_row_is_not_taken_for_a_header(tmp_path):
         read(tmp_path, "15,ERR,7\n12,5,8\n14,6,9\n", rate_hz=2)
 
 
+def test_whole_numbers_are_a_header_only_if_there_is_no_other(tmp_path):
+    assert read(tmp_path, "0,1,2\n.5,2,3\n1,4,5\n", rate_hz=2).values[0].tolist() == [0.5, 2, 3]
+    assert read(tmp_path, "time,x,y\n0,1,2\n.5,2,3\n1,4,5\n").values[0].tolist() == [1, 2]
+
+
 def test_one_column_of_decimal_commas(tmp_path):
     stream = read(tmp_path, "gsr\n1,5\n2\n1,25\n", rate_hz=2)
     assert stream.values.tolist() == [[1.5], [2], [1.25]]
@@ -106,7 +112,7 @@ def test_one_column_of_decimal_commas(tmp_path):
 
 def test_without_times_a_missing_sample_keeps_its_place_or_is_queried(tmp_path):
     assert read(tmp_path, "x\nNaN\n1\nNA\n2\n", rate_hz=2).valid.tolist() == [0, 1, 0, 1]
-    for text in ("x\n1\n\n2\n", 'x\n1\n""\n2\n', "x,y\n1,2\n,\n3,1\n"):
+    for text in ("x\n1\n\n2\n", 'x\n1\n""\n2\n', "x,y\n1,2\n,\n3,1\n", "Title\nx,y\n,\n1,2\n"):
         with pytest.raises(InputError, match="line 3 is empty"):
             read(tmp_path, text, rate_hz=2)
 

@@ -11,7 +11,7 @@ from framescore.data.manifest import read_manifest
 from framescore.data.recording import Layout, Recording, RoleFile
 from framescore.errors import InputError
 from framescore.stream import Grid
-from speechdet.intervals import rasterise
+from speechdet.label_values import rasterise
 from speechdet.labels import Speaking, SpeakingLabels
 
 ANN = [0, 1, 1, 0, 0, 1]  # by second: she speaks from 1 to 3 and from 5 to 6
@@ -52,6 +52,10 @@ RTTM = "".join(
     for start, length, who in (("1.0", "2.0", "ann"), ("2.5", "2", "bob"), ("5", "1", "ann"))
 )
 FRAMES = "".join(f"{1 - v},{v},0\n" for v in ANN for _ in range(2))
+ELAN_TABLE = (
+    "Begin Time - ss.msec\tEnd Time - ss.msec\tann\tbob\n"
+    "1.0\t3.0\thi\t\n3.0\t5.0\t\tho\n5.0\t6.0\tso\t\n"
+)
 FORMS = {
     "overlapping, in any order": ("a.csv", "start,end\n5,6\n1,2.5\n2,3\n1.2,1.4\n", {}),
     "durations": ("a.csv", "Onset (ms);Duration (ms)\n1000;2000\n5000;1000\n", {}),
@@ -66,6 +70,8 @@ FORMS = {
         {"columns": ["act"], "speaking": ["chat"]},
     ),
     "transcript": ("a.csv", "start,end,text\n1,3,no\n3,5,[laughs]\n5,6,<unk>\n", {}),
+    "states under any name": ("a.csv", "start,end,kind\n1,3,speech\n3,5,silence\n5,6,speech\n", {}),
+    "ELAN's table": ("a.txt", ELAN_TABLE, {"key": "ann"}),
     "Audacity": ("a.txt", "1.000000\t3.000000\thello\n5.000000\t6.000000\t\n", {}),
     "RTTM": ("a.RTTM", ";; note\nSPKR-INFO call 1 <NA> <NA>\n" + RTTM, {"key": "ann"}),
     "frames by position": ("a.csv", FRAMES, {"key": "1", "rate_hz": 2}),
@@ -97,6 +103,7 @@ REFUSED = {
     "ends before it starts": ("a.csv", "start,end\n3,1\n", {}),
     "lists the turns of ann, bob.": ("a.rttm", RTTM, {}),
     "of 2, 10, not '73'": ("a.csv", "start,end,speaker\n1,2,2\n1,3,10\n", {"key": "73"}),
+    "a column for each of ann, bob": ("a.txt", ELAN_TABLE, {}),
     "no `speaker` column": ("a.csv", "start,end\n1,2\n", {"key": "ann"}),
     "may be in milliseconds": ("a.csv", "start,end\n0,900\n1500,3200\n4000,4700\n", {}),
     "limit of 31 days": ("a.csv", "start,end\n1,2\n3,1e12\n", {}),

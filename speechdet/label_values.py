@@ -1,0 +1,104 @@
+"""What a label's number or text says about speech, and the share of every 10 ms that is speech."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from framescore.data.clock import check_span
+from framescore.data.recording import RoleFile
+from framescore.data.tables import Table, column_name
+from framescore.errors import InputError, listing
+from framescore.stream import Stream
+
+NAME = "speaking"
+_RASTER_HZ = 100
+_CHUNK = 2**18
+_YES = {"1", "1.0", "true", "yes", "y", NAME, "speech", "talking", "sounding"}
+_NO = {
+    *("0", "0.0", "false", "no", "n", "sil", "silence", "silent", "pause"),
+    *(
+        f"no{t}{space}{word}"
+        for t in ("", "t", "n")
+        for space in " -_"
+        for word in (NAME, "speech")
+    ),
+    "nonspeech",
+}
+# In a transcript, "no" is a word and <unk> is one that nobody could make out.
+_SILENCES = _NO - {"no", "n"} | {"sp", "#", "_", "-"}
+STATE_WORDS = {word for word in _YES | _NO if word.endswith(("ing", "ech", "ence", "ent"))}
+_NOISE = re.compile(r"[<\[({](?!unk|unintel|inaudible|speech)[^>\])}]*[>\])}]")
+
+
+def speaking_values(table: Table, file: RoleFile, name: str) -> np.ndarray:
+    """A label column as 1, 0 or NaN."""
+    words, listed = table.words(name), file.layout.speaking
+    if name in table.cells and table.cells[name].dtype.kind != "f" and table.is_numeric(name):
+        words = replace(table, cells=table.cells.assign(**{name: table.numbers(name)})).words(name)
+    missing = {*table.blanks, *_as_words(file.layout.missing or ())}
+    yes = _as_words(listed) if listed else _YES
+    meaning = {word: np.nan if word in missing else float(word in yes) for word in set(words)}
+    if not listed and (other := sorted(meaning.keys() - missing - _YES - _NO)):
+        raise InputError(
+            f"{file.path}: column {name!r} holds {listing(other, 6)}, but labels are 0 or 1. "
+            "List the values that mean speaking in `data.tables.labels.speaking`."
+        )
+    return np.fromiter(map(meaning.get, words), np.float32, len(words))
+
+
+def _as_words(values: Sequence[float | str]) -> set[str]:
+    words = {column_name(value) if isinstance(value, str) else f"{value:.15g}" for value in values}
+    return words | {digit for word, digit in (("true", "1"), ("false", "0")) if word in words}
+
+
+def transcript_values(file: RoleFile, texts: Sequence[str]) -> np.ndarray:
+    """1 for text with words in it, 0 for none or only marks such as ``<laugh>``, or NaN."""
+    words = [column_name(text) for text in texts]
+    if file.layout.speaking:
+        yes = _as_words(file.layout.speaking)
+        speaks = [word in yes for word in words]
+    else:
+        silences = {"", *_SILENCES, *(_NO if set(words) <= {"", *_YES, *_NO} else ())}
+        speaks = [_NOISE.sub("", word).strip() not in silences for word in words]
+    missing = _as_words(file.layout.missing or ())
+    return np.where([word in missing for word in words], np.nan, speaks)
+
+
+def rasterise(file: RoleFile, intervals: np.ndarray) -> Stream:
+    """The share of every 10 ms that ``(intervals, 2)`` cover. They may overlap, in any order."""
+    return rasterise_values(file, intervals, np.ones(len(intervals)))
+
+
+def rasterise_values(file: RoleFile, intervals: np.ndarray, values: np.ndarray) -> Stream:
+    """Likewise for intervals of speech (1), of silence (0) and of no knowledge (NaN)."""
+    if not len(intervals):
+        return Stream(np.zeros((0, 1), np.float32), Fraction(_RASTER_HZ), names=(NAME,), outside=0)
+    check_span(file.path, intervals.min(), intervals.max())
+    first = int(np.floor(intervals.min() * _RASTER_HZ + 1e-4))
+    edges = np.round(intervals * _RASTER_HZ - first, 4)
+    frames = max(1, int(np.ceil(edges.max())))
+    shares = _coverage(edges[values == 1], frames)
+    if np.isnan(values).any():
+        shares[_coverage(edges[np.isnan(values)], frames) >= 0.5] = np.nan
+    start = Fraction(2 * first + 1, 2 * _RASTER_HZ)
+    return Stream(shares[:, None], Fraction(_RASTER_HZ), start, (NAME,), outside=0)
+
+
+def _coverage(edges: np.ndarray, frames: int) -> np.ndarray:
+    """How much of each frame lies within ``(intervals, 2)``, which are counted in frames."""
+    shares = np.zeros(frames, np.float32)
+    if not len(edges):
+        return shares
+    starts, ends = edges[edges[:, 0].argsort()].T
+    ends = np.maximum.accumulate(ends)
+    starts = np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))
+    covered = np.concatenate([[0], np.cumsum(ends - starts)])
+    knots = np.stack([starts, ends], axis=1).ravel()
+    so_far = np.stack([covered[:-1], covered[1:]], axis=1).ravel()
+    for first in range(0, frames, _CHUNK):
+        bounds = np.arange(first, min(first + _CHUNK, frames) + 1)
+        shares[first : first + _CHUNK] = np.diff(np.interp(bounds, knots, so_far)).round(6)
+    return shares
