@@ -28,7 +28,7 @@ from speechdet.fisher.training import LabelledWindows, fit_mixture, fit_svm
 from speechdet.trajectories.layout import DESCRIPTOR
 
 COMPONENTS = 256
-EM_TRACKS, EM_STEPS = 20_000, 8
+EM_TRACKS, EM_STEPS = 20_000, 20
 BAGS = 16
 PEOPLE, WINDOWS_A_PERSON = 54, 200
 

@@ -18,6 +18,7 @@ from framescore.progress import track
 
 GAP = 1e-4  # the duality gap, relative to the objective, at which a machine has converged
 MAX_STEPS = 5000
+MAIN_AXES = 256
 LINE_SEARCH_STEPS = 6
 MIN_SLOPE = 0.05  # folds that fall below chance by luck must not turn the scores upside down
 
@@ -55,20 +56,27 @@ def solve(gram: Tensor, signs: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     solution = costs.new_zeros(2, *costs.shape)
     position, direction, previous = (torch.zeros_like(solution) for _ in range(3))
     running = torch.arange(len(costs), device=costs.device)
-    previous_gap = torch.ones_like(costs[:, 0])
+    previous_size = torch.ones_like(costs[:, 0])
+    axes, energies = _main_axes(gram)
+    # The objective is far steeper along the examples' main axes than elsewhere. Shortening the
+    # gradient there evens that out, and saves most of the steps at a large C.
+    steepness = 1 + 2 * costs.mean(1, keepdim=True) * energies
+    shortening = 1 - steepness[:, :1] / steepness
     for _ in track(islice(count(), MAX_STEPS), "Solving the SVM"):
         slack = (1 - signs * position[1]).relu()
         gradient = _with_products(position[0] - 2 * costs * signs * slack, gram)
         gap = _inner(gradient, gradient) / 2
         objective = _inner(position, position) / 2 + (costs * slack.square()).sum(1)
-        momentum = (gap - _inner(gradient, previous) / 2) / previous_gap  # Polak-Ribière
-        direction = momentum.relu()[:, None] * direction - gradient
+        scaled = gradient - (gradient[0] @ axes[1].T * shortening[running]) @ axes
+        size = _inner(scaled, gradient)
+        momentum = (size - _inner(scaled, previous)) / previous_size  # Polak-Ribière
+        direction = momentum.relu()[:, None] * direction - scaled
 
         solution[:, running] = position
         going = gap > GAP * objective
         if not going.any():
             break
-        running, costs, previous_gap = running[going], costs[going], gap[going]
+        running, costs, previous_size = running[going], costs[going], size[going]
         position, direction, previous = position[:, going], direction[:, going], gradient[:, going]
         position += _best_step(position, direction, signs, costs)[:, None] * direction
     else:
@@ -110,6 +118,24 @@ def _with_products(coefficients: Tensor, gram: Tensor) -> Tensor:
     # The bias is a constant feature. It is added in float64, because it is the largest term.
     products = coefficients.to(gram.dtype) @ gram + coefficients.sum(1, keepdim=True)
     return torch.stack([coefficients, products])
+
+
+def _main_axes(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """Estimate the examples' leading principal axes by subspace iteration.
+
+    Returns:
+        Orthonormal vectors of weights, ``(2, axes, examples)``, and the sum of the examples'
+        squared products with each, ascending.
+    """
+    start = torch.randn(MAIN_AXES, len(gram), generator=torch.Generator().manual_seed(0))
+    axes = _with_products(start.to(gram.device, torch.float64), gram)
+    for _ in range(2):
+        axes = _with_products(torch.linalg.qr(axes[1].T).Q.T, gram)
+    squared_lengths, rotation = torch.linalg.eigh(axes[0] @ axes[1].T)
+    real = squared_lengths > 1e-5 * squared_lengths[-1]  # the others may be rounding error
+    axes = (rotation[:, real] * squared_lengths[real].rsqrt()).T @ axes
+    energies, rotation = torch.linalg.eigh(axes[1] @ axes[1].T)
+    return rotation.T @ axes, energies
 
 
 def _inner(first: Tensor, second: Tensor) -> Tensor:
