@@ -9,7 +9,7 @@ from framescore.models.projection import Projection
 from speechdet.fisher.encoding import FisherVector, Normalisation
 from speechdet.fisher.mixture import DiagonalMixture
 from speechdet.fisher.statistics import Blocks, chunk_rows, merge
-from speechdet.fisher.windows import Cells, Windows
+from speechdet.fisher.windows import Cells, WindowBatch
 from speechdet.trajectories import layout
 
 HOG_VALUES = layout.TIME_SPANS * layout.CELLS * layout.HISTOGRAM_BINS["hog"]
@@ -65,7 +65,7 @@ class WindowClassifier(nn.Module):
         chunks = rows.split(chunk_rows(self.weight.device))
         return torch.cat([self.projection(self.select(chunk)) for chunk in chunks])
 
-    def vectors(self, windows: Windows) -> Blocks:
+    def vectors(self, windows: WindowBatch) -> Blocks:
         """Each window's vector, as a block for each pair of a cell and a component."""
         descriptors = self.project(windows.descriptors)
         of_pieces = self.fisher.mixture.statistics(descriptors, windows.offsets)
@@ -79,7 +79,7 @@ class WindowClassifier(nn.Module):
         values = values / math.sqrt(cells)
         return Blocks(of_cells.bags // cells, places, values, (count, len(self.weight)))
 
-    def forward(self, windows: Windows) -> Tensor:
+    def forward(self, windows: WindowBatch) -> Tensor:
         """Return ``(windows,)`` decision values, positive for speaking."""
         # Log-densities are small differences of large sums, which 16 bits cannot hold.
         with torch.autocast(self.weight.device.type, enabled=False):

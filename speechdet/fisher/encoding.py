@@ -1,11 +1,12 @@
 """Fisher vectors (Perronnin et al., 2010) as a differentiable layer."""
 
 import math
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
 
+from framescore.errors import InputError, listing
 from speechdet.fisher.mixture import DiagonalMixture
 from speechdet.fisher.statistics import Blocks, batch_slices, chunk_rows
 
@@ -34,6 +35,8 @@ class FisherVector(nn.Module):
         super().__init__()
         self.mixture = mixture
         self.softening = softening
+        if normalisation not in (known := get_args(Normalisation)):
+            raise InputError(f"`normalisation` is {normalisation!r}, expected {listing(known)}.")
         self.steps = {
             "power_l2": (self._root, self._unit_length),
             "l2_power": (self._unit_length, self._root),
@@ -55,6 +58,14 @@ class FisherVector(nn.Module):
         if offsets is None:
             offsets = torch.tensor([0, len(descriptors)], device=descriptors.device)
         components, dimensions = self.mixture.means.shape
+        ordered = (
+            offsets[0] >= 0 and offsets[-1] <= len(descriptors) and (offsets.diff() >= 0).all()
+        )
+        if descriptors.shape[1:] != (dimensions,) or not ordered:
+            raise InputError(
+                f"Found descriptors of shape {tuple(descriptors.shape)}, expected (rows, "
+                f"{dimensions}) and offsets that ascend within the rows."
+            )
         vectors = descriptors.new_zeros(len(offsets) - 1, components, 2 * dimensions)
         # Without bags there is still one pass, which ties the result to the parameters.
         for bags in batch_slices(offsets.diff(), chunk_rows(descriptors.device)) or [slice(0, 0)]:

@@ -174,8 +174,8 @@ def _posteriors(scores: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         The rows, components and values of the posteriors, and each row's log-likelihood.
     """
     best = scores.detach().amax(1)
-    cutoff = best + math.log(torch.finfo(scores.dtype).eps)
-    rows, components = (scores >= cutoff[:, None]).nonzero(as_tuple=True)
+    headroom = (scores.detach() - best[:, None]).sub_(math.log(torch.finfo(scores.dtype).eps))
+    rows, components = headroom.relu_().bool().nonzero(as_tuple=True)  # a NaN stays in sight
     odds = torch.exp(scores[rows, components] - best[rows])
     totals = torch.zeros_like(best).index_add(0, rows, odds)
     return rows, components, odds / totals[rows], best + totals.log()

@@ -17,7 +17,7 @@ from framescore.stream import Bags, Stream, fraction
 from speechdet.fisher.classifier import WindowClassifier
 from speechdet.fisher.encoding import Normalisation
 from speechdet.fisher.training import LabelledWindows, fit_mixture, fit_svm
-from speechdet.fisher.windows import Timeline, Windows
+from speechdet.fisher.windows import Timeline, WindowBatch
 from speechdet.labels import NAME, Speaking
 from speechdet.trajectories.source import Trajectories
 
@@ -122,11 +122,11 @@ class FisherVectorSVM(Scorer):
     def training_windows(self, examples: Sequence[Example]) -> LabelledWindows | None:
         return self._labelled(examples) if self.learning_rate else None
 
-    def training_step(self, batch: tuple[Windows, Tensor], index: int) -> Tensor | None:
+    def training_step(self, batch: tuple[WindowBatch, Tensor], index: int) -> Tensor | None:
         if not self.learning_rate:
             self.solved_step()
             return None
-        if not isinstance(batch[0], Windows):
+        if not isinstance(batch[0], WindowBatch):
             raise InputError("Fine-tuning needs `framescore.WindowData` as the config's `data`.")
         windows, speaking = batch
         slack = (1 - (2 * speaking - 1) * self.classifier(windows)).relu()

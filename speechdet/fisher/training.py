@@ -15,9 +15,9 @@ from framescore.progress import track
 from framescore.stream import Bags
 from speechdet.fisher import svm
 from speechdet.fisher.classifier import WindowClassifier
-from speechdet.fisher.examples import Examples
+from speechdet.fisher.matrix import BlockMatrix
 from speechdet.fisher.statistics import chunk_rows
-from speechdet.fisher.windows import Cells, Timeline, Windows, join
+from speechdet.fisher.windows import Cells, Timeline, WindowBatch, join
 
 FOLDS = 4
 
@@ -45,7 +45,7 @@ class LabelledWindows:
     def __len__(self) -> int:
         return len(self.owners)
 
-    def __getitem__(self, index: Tensor) -> tuple[Windows, Tensor]:
+    def __getitem__(self, index: Tensor) -> tuple[WindowBatch, Tensor]:
         batch = self._subset(index.numpy())
         parts = [timeline.cut(batch.centres[run]) for timeline, run in map(batch.run, batch.used())]
         return join(parts), torch.from_numpy(batch.speaking)
@@ -114,15 +114,15 @@ def fit_svm(
 ) -> svm.Selection:
     """Set the classifier's linear layer to the SVM whose C does best on held-out people."""
     device = classifier.weight.device
-    examples = Examples(len(windows), *classifier.weight.shape)
+    matrix = BlockMatrix(len(windows), *classifier.weight.shape)
     for owner in track(shard(windows.used()), "Encoding windows"):
         timeline, run = windows.run(owner)
         first = run.start
         for batch in timeline.batches(windows.centres[run], device):
-            examples.add(first, classifier.vectors(batch))
+            matrix.add(first, classifier.vectors(batch))
             first += len(batch.spans)
     labels, folds = (torch.from_numpy(a).to(device) for a in (windows.speaking, windows.folds()))
-    selection = svm.select(examples.gram(device), labels, folds, costs)
-    classifier.weight.copy_(examples.combine(selection.coefficients))
+    selection = svm.select(matrix.gram(device), labels, folds, costs)
+    classifier.weight.copy_(matrix.combine(selection.coefficients))
     classifier.bias.copy_(selection.coefficients.sum())
     return selection

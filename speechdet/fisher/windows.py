@@ -15,7 +15,7 @@ CHUNKS_A_BATCH = 6  # neighbouring batches both read the context between them, s
 ROWS_A_CELL = 32  # a cell's blocks take about the memory of this many descriptors
 
 
-class Windows(NamedTuple):
+class WindowBatch(NamedTuple):
     """A batch of windows. Every cell is a run of pieces, and each piece is stored once.
 
     Attributes:
@@ -30,8 +30,8 @@ class Windows(NamedTuple):
     spans: Tensor
     seen_seconds: Tensor
 
-    def to(self, device: torch.device) -> "Windows":
-        return Windows(*(part.to(device) for part in self))
+    def to(self, device: torch.device) -> "WindowBatch":
+        return WindowBatch(*(part.to(device) for part in self))
 
 
 class Timeline:
@@ -52,7 +52,7 @@ class Timeline:
         frames = self._frames(centres[:, None] + [-seconds / 2, seconds / 2])
         return self._seen(frames) / np.maximum(1, np.diff(frames)[:, 0])
 
-    def batches(self, centres: np.ndarray, device: torch.device) -> Iterator[Windows]:
+    def batches(self, centres: np.ndarray, device: torch.device) -> Iterator[WindowBatch]:
         """Cut windows at ascending centres, in batches of bounded size."""
         edges = self._frames(centres[:, None] + [self._cells.min(), self._cells.max()])
         first, stop = self.bags.offsets[edges.clip(0, len(self.bags))].T
@@ -61,7 +61,7 @@ class Timeline:
         for run in batch_slices(sizes, CHUNKS_A_BATCH * chunk_rows(device)):
             yield self.cut(centres[run]).to(device)
 
-    def cut(self, centres: np.ndarray) -> Windows:
+    def cut(self, centres: np.ndarray) -> WindowBatch:
         """Read the windows around `centres`, which are seconds on the recording's clock."""
         frames = self._frames(centres[:, None, None] + self._cells).clip(0, len(self.bags))
         # A cell in which nobody was seen must not pass for a still one: it shows what was seen.
@@ -79,7 +79,7 @@ class Timeline:
         rows = np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], sizes)
         seen_seconds = (self._seen(frames) / float(self.bags.rate)).astype(np.float32)
         parts = (self.bags.values[rows], offsets, spans.reshape(frames.shape), seen_seconds)
-        return Windows(*(torch.from_numpy(np.asarray(part)) for part in parts))
+        return WindowBatch(*(torch.from_numpy(np.asarray(part)) for part in parts))
 
     def _frames(self, times: np.ndarray) -> np.ndarray:
         """The first frame whose centre is at or after each time."""
@@ -91,12 +91,12 @@ class Timeline:
         return np.diff(self._seen_before[frames.clip(0, len(self.bags))])[..., 0]
 
 
-def join(batches: Sequence[Windows]) -> Windows:
+def join(batches: Sequence[WindowBatch]) -> WindowBatch:
     """Make one batch of several."""
     descriptors, offsets, spans, seen_seconds = zip(*batches, strict=True)
     sizes = [part.diff() for part in offsets]
     pieces_before = np.cumsum([0, *map(len, sizes[:-1])]).tolist()
-    return Windows(
+    return WindowBatch(
         torch.cat(descriptors),
         torch.cat([offsets[0][:1], *sizes]).cumsum(0),
         torch.cat([part + before for part, before in zip(spans, pieces_before, strict=True)]),

@@ -6,6 +6,7 @@ from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 from torch.func import functional_call
 
+from framescore.errors import InputError
 from speechdet.fisher.encoding import FisherVector
 from speechdet.fisher.mixture import DiagonalMixture
 from speechdet.fisher.statistics import merge
@@ -120,3 +121,15 @@ def test_a_batch_of_several_chunks_equals_its_bags_one_by_one(mixture):
     apart = torch.cat([layer(bag) for bag in rows.split(sizes)])
     torch.testing.assert_close(together, apart)
     torch.testing.assert_close(*(torch.autograd.grad(v.sum(), rows) for v in (together, apart)))
+
+
+def test_a_nan_descriptor_spoils_its_own_bag_only(mixture, descriptors):
+    descriptors[7, 0] = torch.nan
+    spoilt = FisherVector(mixture)(descriptors, OFFSETS).isnan().any(1)
+    assert spoilt.tolist() == [False, False, True, False, False, False]
+
+
+@pytest.mark.parametrize(("width", "offsets"), [(D + 1, [0, 5]), (D, [0, 6]), (D, [0, 4, 2])])
+def test_malformed_bags_are_refused(mixture, width, offsets):
+    with pytest.raises(InputError, match="expected"):
+        FisherVector(mixture)(torch.zeros(5, width).double(), torch.tensor(offsets))

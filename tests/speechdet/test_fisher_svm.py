@@ -7,7 +7,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import LinearSVC
 
 from speechdet.fisher import svm
-from speechdet.fisher.examples import Examples
+from speechdet.fisher.matrix import BlockMatrix
 from speechdet.fisher.statistics import Blocks
 
 
@@ -65,11 +65,11 @@ def test_sparse_products_match_dense_ones(width):
     torch.manual_seed(0)
     used = torch.rand(700, 7) < torch.tensor([0.9, 0.0, 0.3, 0.02, 0.5, 0.1, 0.1])
     dense = (torch.randn(700, 7, width) * used[..., None]).half().float()
-    examples = Examples(700, 7, width)
+    matrix = BlockMatrix(700, 7, width)
     for first, stop in [(400, 700), (0, 400)]:
         part = used[first:stop]
-        examples.add(first, Blocks(*part.nonzero().T, dense[first:stop][part], part.shape))
-    matrix = dense.flatten(1).double()
-    np.testing.assert_allclose(examples.gram(torch.device("cpu")), matrix @ matrix.T, atol=5e-3)
+        matrix.add(first, Blocks(*part.nonzero().T, dense[first:stop][part], part.shape))
+    rows = dense.flatten(1).double()
+    np.testing.assert_allclose(matrix.gram(torch.device("cpu")), rows @ rows.T, atol=5e-3)
     coefficients = torch.randn(700).double()
-    torch.testing.assert_close(examples.combine(coefficients).flatten(), coefficients @ matrix)
+    torch.testing.assert_close(matrix.combine(coefficients).flatten(), coefficients @ rows)

@@ -117,3 +117,10 @@ def test_folds_keep_groups_whole_and_split_a_lone_group_by_time():
     assert (by_group == by_group[:, :1]).all()
     assert set(by_group.ravel()) == {0, 1, 2, 3}
     assert labelled([("a", "a", 8)]).folds().tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_a_batch_without_tracks_still_reaches_every_parameter(classifier):
+    """DDP hangs if one rank's backward pass skips a parameter."""
+    windows = Timeline(random_bags(np.random.default_rng(0), most=1), CELLS).cut(np.arange(0.5, 3))
+    classifier.requires_grad_(True)(windows).sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in classifier.parameters())

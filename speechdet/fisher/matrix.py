@@ -17,7 +17,7 @@ PANEL_COLUMNS = 768  # narrower products would spend their time scattering into 
 TILE_ROWS = 512
 
 
-class Examples:
+class BlockMatrix:
     """Block-sparse rows in host memory, each held by one rank.
 
     Args:
