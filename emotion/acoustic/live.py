@@ -1,0 +1,151 @@
+"""The acoustic statistics of the sound so far, for scoring it as it arrives."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from emotion.acoustic.descriptors import Group, describe
+from emotion.acoustic.source import RATE, START_SECONDS, AcousticStatistics
+from emotion.acoustic.statistics import CENTRING, POOLED_FRAMES, PRIOR_FRAMES, Layout, frame_terms
+from emotion.audio.checks import check_rate, check_samples
+from emotion.audio.decode import probe
+from emotion.audio.resample import resample_chunks
+from emotion.audio.source import read_audio
+from emotion.features.windows import window_width
+from emotion.frontend.kaldi_pitch import low_band_level
+from emotion.frontend.voice_activity import speech_frames
+from emotion.frontend.waveform import HOP, RATE_HZ, WINDOW, Waveform
+from framescore.data.recording import Recording
+from framescore.live import Feed, LiveSource
+from framescore.progress import track
+from framescore.resample import hold_missing
+from framescore.stream import Grid, Stream, fraction
+
+STEP_SECONDS = Fraction(1, 5)
+# Enough for the pitch track and voice activity to settle, and for most of a syllable.
+LOOK_AHEAD_SECONDS = Fraction(1, 4)
+# What the descriptors' filters and the pitch tracker hear before a step's first frame.
+LEAD_FRAMES = 64
+# Speech is told from pauses by the levels of this many frames, which nearly always hold both.
+ACTIVITY_FRAMES = 1500
+# Running averages fade over this many frames of their own kind, so a silence erases nothing.
+MEMORY_FRAMES = 12_000
+
+_ORIGIN = "The live audio"
+
+
+@dataclass(frozen=True)
+class LiveAcousticStatistics(AcousticStatistics, LiveSource):
+    """Statistics of the voice, told against running averages. They begin with the first speech.
+
+    Args:
+        window_seconds: How much sound before each frame they summarise.
+    """
+
+    version = 100 * AcousticStatistics.version + 1
+
+    def open(self, sample_rate_hz: float | Fraction, names: tuple[str, ...] = ()) -> Feed:
+        check_rate(float(sample_rate_hz), "`rate_hz`")
+        return _VoiceFeed(int(sample_rate_hz), window_width(self.window_seconds, float(RATE)))
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        file = recording.files["audio"]
+        rate = probe(file.path).rate
+        chunks = track(read_audio(file, rate), f"Live statistics of {recording.id}")
+        return self.open(rate).read(chunk[:, None] for chunk in chunks)
+
+
+class _VoiceFeed(Feed):
+    def __init__(self, sample_rate: int, window_rows: int) -> None:
+        with Waveform([np.zeros(RATE_HZ)], _ORIGIN) as silence:
+            layout = Layout.of(_describe(silence, 1.0, np.zeros(silence.frames, bool)))
+        no_rows = np.empty((0, len(layout.names)), np.float32)
+        empty = Stream(no_rows, RATE, START_SECONDS, layout.names)
+        super().__init__(fraction(sample_rate), 1, empty, STEP_SECONDS, LOOK_AHEAD_SECONDS)
+        self._statistics = _RunningStatistics(layout, window_rows)
+        self._steps: deque[np.ndarray] = deque()
+        self._resampled = resample_chunks(_drain(self._steps), sample_rate, RATE_HZ)
+        self._sound = np.empty(0, np.float32)  # at 8 kHz, NaN in gaps
+        self._described = 0  # frames of it
+        self._power = self._speech_frames = 0.0
+        self._heard_a_voice = False
+
+    def advance(self, samples: np.ndarray, frames: Grid, last: bool) -> np.ndarray:
+        check_samples(np.nan_to_num(samples), _ORIGIN)
+        self._steps.append(samples[:, 0])
+        # A whole step always yields one chunk. Asked for more, the resampler finds the end.
+        fresh = list(self._resampled) if last else [next(self._resampled)]
+        forgotten = max(0, self._described - ACTIVITY_FRAMES)
+        self._sound = np.concatenate([self._sound[forgotten * HOP :], *fresh])
+        if not len(frames):
+            return self.empty.values
+        first = self._described - forgotten
+        self._described = first + len(frames) * POOLED_FRAMES
+        terms = self._frame_terms(first, self._described)
+        present = np.isfinite(self._sound[first * HOP + WINDOW // 2 :: HOP][: len(terms)])
+        rows = np.arange(0, len(terms), POOLED_FRAMES)
+        values = self._statistics.add(np.add.reduceat(terms * present[:, None], rows))
+        values[~np.logical_or.reduceat(present, rows) | (not self._heard_a_voice)] = np.nan
+        return values
+
+    def _frame_terms(self, first: int, stop: int) -> np.ndarray:
+        """`frame_terms` of the held sound's frames ``first`` to before ``stop``."""
+        sound, lead = self._sound, min(first, LEAD_FRAMES)
+        if np.isnan(sound.sum()):
+            sound = np.nan_to_num(hold_missing(sound[:, None])[:, 0])
+        own = slice(lead, lead + stop - first)
+        with Waveform([sound], _ORIGIN) as past:
+            speech = speech_frames(past)[first - lead :]
+        with Waveform([sound[(first - lead) * HOP :]], _ORIGIN) as recent:
+            level = self._level(low_band_level(recent), int(speech[own].sum()))
+            groups = _describe(recent, level, speech)
+        self._heard_a_voice |= bool(groups["voiced"].frames[own].any())
+        return frame_terms(groups)[own]
+
+    def _level(self, recent_level: float, speech_frames: int) -> float:
+        """The running level of the speech, which stands in for that of a whole recording."""
+        kept = self._speech_frames * math.exp(-speech_frames / MEMORY_FRAMES)
+        self._speech_frames = kept + speech_frames
+        share = speech_frames / self._speech_frames if kept else 1.0
+        self._power += share * (recent_level**2 - self._power)
+        # A sound far louder than all before it must not overflow the trackers.
+        return max(math.sqrt(self._power), recent_level / 100)
+
+
+class _RunningStatistics:
+    """`window_statistics` over the latest rows, with a running average for the recording's."""
+
+    def __init__(self, layout: Layout, window_rows: int) -> None:
+        self.layout = layout
+        self._counts, self._means = np.array(layout.counts), np.array(layout.means)
+        self._window = np.zeros((window_rows, len(layout.counts)))
+        self._totals = np.zeros(len(layout.counts))
+
+    def add(self, rows: np.ndarray) -> np.ndarray:
+        """From the next rows' summed `frame_terms` to their ``(rows, statistics)``."""
+        layout, counts, added = self.layout, self._counts, rows.sum(axis=0)
+        self._totals = self._totals * np.exp(-added[counts] / MEMORY_FRAMES) + added
+        average = self._totals / np.maximum(self._totals[counts], 1)
+        average[counts] = 1
+        width, held = len(self._window), np.concatenate([self._window[1:], rows])
+        self._window = held[-width:]
+        sums = np.stack([held[row : row + width].sum(axis=0) for row in range(len(rows))])
+        sums += PRIOR_FRAMES * average
+        moments = sums / sums[:, counts]
+        means = moments[:, self._means] - CENTRING * average[self._means] * layout.relative
+        variances = moments[:, layout.squares] - moments[:, layout.squared] ** 2
+        return np.hstack([means, np.sqrt(variances.clip(0))], dtype=np.float32)
+
+
+def _describe(waveform: Waveform, level: float, speech: np.ndarray) -> dict[str, Group]:
+    (block,) = waveform.blocks()
+    return describe(block, level, speech)
+
+
+def _drain(queue: deque[np.ndarray]) -> Iterator[np.ndarray]:
+    while queue:
+        yield queue.popleft()
