@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,8 @@ from framescore.data.dialect import BLANKS, Dialect
 SINGLE, DOUBLE, TEXT = range(3)  # how a column is kept: float32, float64 or as written
 ROW, BLANK, SKIPPED, EMPTY, SHORT, LONG, UNCLOSED = range(7)  # what a line turns out to be
 
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES = 2**20
+_SPARE_BYTES = 2**16  # for the rest of a block's last line
 _MAX_THREADS = 8
 _POWERS = np.outer(10.0 ** np.arange(309), [1, -1])  # a looked-up sign needs no branch
 _LEAST_WITH_DIGITS = np.array([0, 0, *10 ** np.arange(1, 18), -(2**63)])
@@ -24,8 +25,9 @@ _LF, _CR, _SPACE, _TAB, _ZERO, _MINUS, _PLUS, _E, _HASH, _PERCENT, _TICK = b"\n\
 _LOWER_CASE = 0x20
 
 # The loops allocate nothing, and counting references to their arrays would double their time.
-_compiled = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-_inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_compiled = njit(cache=True, nogil=True, **_OPTIONS)
+_inlined = njit(forceinline=True, **_OPTIONS)
 
 
 class Block(NamedTuple):
@@ -48,6 +50,25 @@ class Block(NamedTuple):
     wordy: np.ndarray
 
 
+class Pile:
+    """Blocks of rows in one array, which is sized from the first so that it is seldom copied."""
+
+    def __init__(self, file_bytes: int) -> None:
+        self.expected_blocks = 1 + 1.1 * file_bytes / _BLOCK_BYTES
+        self.values, self.rows = np.empty(0), 0
+
+    def add(self, block: np.ndarray) -> None:
+        stop = self.rows + len(block)
+        if stop > len(self.values):  # room that is never written to takes no memory
+            room = 2 * stop if self.rows else int(stop * self.expected_blocks)
+            values = np.empty((room, block.shape[1]), block.dtype)
+            values[: self.rows] = self.values[: self.rows].reshape(self.rows, block.shape[1])
+            self.values = values
+        if len(block):
+            self.values[self.rows : stop] = block
+        self.rows = stop
+
+
 def read_blocks(file: IO[bytes], dialect: Dialect, kinds: np.ndarray) -> Iterator[Block]:
     """Parse the rest of a file, holding only a few blocks of it at a time."""
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
@@ -55,28 +76,33 @@ def read_blocks(file: IO[bytes], dialect: Dialect, kinds: np.ndarray) -> Iterato
         pending: deque[Future[Block]] = deque()
         for text in _whole_rows(file, dialect.quote.encode()):
             pending.append(pool.submit(parse_block, text, dialect, kinds))
-            if len(pending) > 2 * threads:
+            if len(pending) > threads + 1:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
 
-def _whole_rows(file: IO[bytes], quote: bytes) -> Iterator[bytes]:
-    while text := file.read(_BLOCK_BYTES) + file.readline():
+def _whole_rows(file: Any, quote: bytes) -> Iterator[bytearray]:
+    """Blocks that end in a line feed, each read straight into the memory that is parsed."""
+    while True:
+        text = bytearray(_BLOCK_BYTES + _SPARE_BYTES)
+        size = file.readinto(memoryview(text)[:_BLOCK_BYTES])
+        if not size:
+            return
+        text[size:] = file.readline()
         if quote in text and text.count(quote) % 2:  # a quoted cell may go on over a line break
             for _ in range(100):
                 text += (line := file.readline())
                 if line.count(quote) % 2:
                     break
-        yield text
+        yield text if text.endswith(b"\n") else text + b"\n"
 
 
-def parse_block(text: bytes, dialect: Dialect, kinds: np.ndarray) -> Block:
+def parse_block(text: bytearray, dialect: Dialect, kinds: np.ndarray) -> Block:
     """Parse whole rows. ``kinds`` holds SINGLE, DOUBLE or TEXT for each column."""
     if not text.isascii():
-        text = text.decode(errors="replace").encode()
-    # Writable like `letters`, so that the loops are compiled for only one type of array.
-    data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8).copy()
+        text = bytearray(text.decode(errors="replace"), "utf-8")
+    data = np.frombuffer(text, np.uint8)
     line_count, width = _count_line_ends(data), len(kinds)
     rows = min(line_count, len(data) // dialect.least_cells) + 1
     single, double, worded = (np.flatnonzero(kinds == kind) for kind in (SINGLE, DOUBLE, TEXT))
@@ -126,7 +152,7 @@ def _count_line_ends(data: np.ndarray) -> int:
     count = uint32(0)
     for at in range(len(data)):
         count = uint32(count + (data[at] <= _CR) * (data[at] >= _LF))
-    return count
+    return int(count)
 
 
 # The data ends in a line feed, which stops every loop below, so none checks its bounds. Indices are
@@ -277,7 +303,7 @@ def _parse(
             at, filled = _copy_cell(data, at, separator, quote, letters, size)
             if filled < 0:
                 out.lines[line] = UNCLOSED
-                return row, line + 1
+                return int(row), int(line) + 1
             is_wordy, is_blank = False, filled == size
             empty, absent = empty + is_blank, absent + (not more)
             if column >= width:
@@ -306,7 +332,7 @@ def _parse(
         while data[uint64(at)] == _CR and data[uint64(at + 1)] in (_CR, _LF):
             at += 1
         at += 1
-    return row, line
+    return int(row), int(line)
 
 
 @_inlined

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,9 +32,11 @@ _TIME_WORDS = (
 _WEAK_TIME_WORDS = ("t", "ts", "epoch", "sec", "ms", "millis", "milliseconds")  # t: temperature?
 _EPOCH_SECONDS = 3e8  # 1979: no clock that starts with the recording gets there
 _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
-_CHUNK = 2**16
 _SAMPLED = 2000
 _MAX_SCATTER = 0.7  # frames, from the earliest row to the latest; one lost row makes it about 1
+_EVERY_FRAME = np.empty(0)  # stands for 0, 1, 2...
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @lru_cache(MAX_COLUMNS)
@@ -75,7 +78,7 @@ def epoch_unit(values: np.ndarray) -> str:
     return next((u for u, per in _UNITS.items() if 1 <= typical / per / _EPOCH_SECONDS < 30), "s")
 
 
-def _sample(values: np.ndarray) -> np.ndarray:
+def _sample(values: Any) -> Any:
     return values[:: len(values) // _SAMPLED + 1]
 
 
@@ -136,6 +139,7 @@ def regularise(path: Path, times: np.ndarray, values: np.ndarray, names: tuple[s
         values: ``(rows, channels)``.
         names: The channels' names.
     """
+    times = np.require(times, np.float64, ["C", "W"])  # one type of array to compile for
     grid = _fit_grid(times) if len(times) >= 20 else None
     if grid is None:
         times, values = _without_repeats(*_in_order(path, times, values))
@@ -189,18 +193,17 @@ def _in_order(path: Path, times: np.ndarray, values: np.ndarray) -> tuple[np.nda
 
 def _without_repeats(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows with strictly rising times."""
-    steps, reach = np.diff(times), min(64, len(times) // 4) or 1
+    reach = min(64, len(times) // 4) or 1
     mean_step = np.median(_sample(times[reach:]) - _sample(times[:-reach])) / reach
-    is_new = steps > 0.2 * mean_step
-    if 0 < np.count_nonzero(is_new) < 0.55 * len(steps):
-        first = np.flatnonzero(np.concatenate([[True], is_new]))
+    if 0 < np.mean(_some_steps(times) > 0.2 * mean_step) < 0.55 or not mean_step:
+        first = np.flatnonzero(np.diff(times, prepend=-np.inf) > 0.2 * mean_step)
         counts = np.diff(first, append=len(times))
         copies = np.array_equal(values, values[first].repeat(counts, axis=0), equal_nan=True)
         if not copies:
             return _spread(times[first], counts), values
-    if steps.all():
+    if (times[1:] > times[:-1]).all():
         return times, values
-    first = np.flatnonzero(np.concatenate([[True], steps > 0]))
+    first = np.flatnonzero(np.diff(times, prepend=-np.inf))
     known = ~np.isnan(values)
     total = np.add.reduceat(np.where(known, values, 0), first)
     with np.errstate(invalid="ignore"):
@@ -232,60 +235,85 @@ def _simple_rates(rate: float) -> Iterator[Fraction]:
 
 
 def _fit_grid(
-    times: np.ndarray, frames: np.ndarray | None = None
+    times: np.ndarray, frames: np.ndarray = _EVERY_FRAME
 ) -> tuple[Fraction, Fraction] | None:
-    """The rate and start that put rows on these frames (by default 0, 1, 2...), if any does."""
-
-    def numbered(part: slice) -> np.ndarray:
-        return np.arange(*part.indices(len(times)), dtype=float) if frames is None else frames[part]
-
-    def lateness(part: slice, rate: float) -> np.ndarray:
-        return (times[part] - times[0]) * rate - numbered(part)
-
-    some = slice(0, None, len(times) // _SAMPLED + 1)
-    if not (np.isfinite(times[some]).all() and 1e-6 < times[-1] - times[0] < 1e12):
+    """The rate and start that put rows on these frames, if any does."""
+    some = _sample(times) - times[0]
+    numbers = _sample(frames) if len(frames) else np.array(_sample(range(len(times))), float)
+    if not (np.isfinite(some).all() and 1e-6 < times[-1] - times[0] < 1e12):
         return None
-    step = np.polyfit(numbered(some), times[some] - times[0], 1)[0]
+    step = np.polyfit(numbers, some, 1)[0]
     if not step > 0:
         return None
-    allowed = 1.2 * np.ptp(lateness(some, 1 / step)) + 0.002
-    fitting = (
-        r for r in _simple_rates(1 / step) if r and np.ptp(lateness(some, float(r))) < allowed
+    allowed = 1.2 * np.ptp(some / step - numbers) + 0.002
+    rates = (
+        r for r in _simple_rates(1 / step) if r and np.ptp(some * float(r) - numbers) < allowed
     )
-    rate = next(fitting, fraction(1 / step))
-    low = high = 0.0
-    for first in range(0, len(times), _CHUNK):
-        late = lateness(slice(first, first + _CHUNK), float(rate))
-        low, high = np.minimum(low, late.min()), np.maximum(high, late.max())
-        if not high - low < _MAX_SCATTER:
-            return None
-    shift = (low + high) / 2  # the first row has jitter of its own
+    rate = next(rates, fraction(1 / step))
+    shift = _lateness(times, frames, float(rate))  # the first row has jitter of its own
+    if np.isnan(shift):
+        return None
     return rate, _start(times[0] + (shift / rate if abs(shift) > 0.1 else 0))
+
+
+@_compiled
+def _lateness(times: np.ndarray, frames: np.ndarray, rate: float) -> float:
+    """How many frames later than the first row the others run, or NaN if they scatter too far."""
+    low = high = 0.0
+    for row in range(len(times)):
+        late = (times[row] - times[0]) * rate - (frames[row] if len(frames) else row)
+        if not low <= late <= high:
+            low, high = min(low, late), max(high, late)
+            if np.isnan(late) or high - low > _MAX_SCATTER:
+                return np.nan
+    return (low + high) / 2
 
 
 def _start(seconds: float) -> Fraction:
     return fraction(round(float(seconds), 6))
 
 
+def _some_steps(times: np.ndarray) -> np.ndarray:
+    """Steps at random, since every nth could fall in with a pattern."""
+    count = len(times) - 1
+    rows = np.random.default_rng(0).choice(count, min(count, _SAMPLED), replace=False)
+    return times[rows + 1] - times[rows]
+
+
 def _grid_positions(times: np.ndarray) -> tuple[Fraction, Fraction, np.ndarray]:
     """The rate and start for rising times, and each row's fractional frame number."""
-    steps = np.diff(times)
-    # Every nth step could fall in with a pattern in the steps.
-    some = np.random.default_rng(0).choice(steps, min(len(steps), _SAMPLED), replace=False)
-    typical = np.quantile(some, 0.5, method="lower")
-    typical = steps.mean(where=steps < 1.6 * typical)
-    rough_rate = Fraction(f"{1 / steps.mean(where=steps < 4 * typical):.3g}")
-    np.rint(np.divide(steps, typical, out=steps), out=steps)
+    typical = _mean_step(times, 1.6 * np.quantile(_some_steps(times), 0.5, method="lower"))
     positions = np.zeros(len(times))
-    np.cumsum(steps, out=positions[1:])
-    if steps.all() and (grid := _fit_grid(times, positions)):
+    if _count_frames(times, typical, positions) and (grid := _fit_grid(times, positions)):
         return *grid, positions
+    rate = Fraction(f"{1 / _mean_step(times, 4 * typical):.3g}")
     np.subtract(times, times[0], out=positions)
-    positions *= float(rough_rate)
-    return rough_rate, _start(times[0]), positions.round(4, out=positions)
+    positions *= float(rate)
+    return rate, _start(times[0]), positions.round(4, out=positions)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_compiled
+def _mean_step(times: np.ndarray, longest: float) -> float:
+    total, count = 0.0, 0
+    for row in range(len(times) - 1):
+        step = times[row + 1] - times[row]
+        total, count = total + step * (step < longest), count + (step < longest)
+    return total / count
+
+
+@_compiled
+def _count_frames(times: np.ndarray, step: float, frames: np.ndarray) -> bool:
+    """Number the rows by the whole steps between them, unless two would share a frame."""
+    frame = 0.0
+    for row in range(len(times) - 1):
+        steps = np.rint((times[row + 1] - times[row]) / step)
+        if steps == 0:
+            return False
+        frames[row + 1] = frame = frame + steps
+    return True
+
+
+@_compiled
 def _interpolate(
     positions: np.ndarray, values: np.ndarray, longest_gap: float, even: np.ndarray
 ) -> None:

@@ -282,15 +282,15 @@ def _read_rows(
     path: Path, file: IO[bytes], dialect: Dialect, order: tuple[str, ...], kinds: np.ndarray
 ) -> Table | None:
     """The rest of the file, or None after marking more of ``kinds`` as text."""
-    # A bytearray grows in place, so the numbers are never held twice.
-    singles, doubles, states, texts = bytearray(), bytearray(), bytearray(), []
+    singles, doubles = (parser.Pile(path.stat().st_size) for _ in range(2))
+    states, texts = bytearray(), []
     blanks, rows = np.zeros(len(order), np.int64), 0
     for block in parser.read_blocks(file, dialect, kinds.copy()):
         if block.wordy.any():
             kinds[block.wordy] = parser.TEXT
             return None
-        singles += block.singles.data
-        doubles += block.doubles.data
+        singles.add(block.singles)
+        doubles.add(block.doubles)
         states += block.lines.data
         texts.append(block.texts)
         blanks, rows = blanks + block.blanks, rows + len(block.singles)
@@ -298,12 +298,12 @@ def _read_rows(
             raise InputError(f"{path}: over the limit of {MAX_CELLS:,} cells. Split the file.")
         if block.lines[-1] >= parser.LONG:
             break
-    index, *places = _row_numbers(path, np.frombuffer(states, np.uint8), dialect)
+    index, lines, hole, cut = _row_numbers(path, np.frombuffer(states, np.uint8), dialect)
 
     parts = []
     names = np.array(order, object)
-    for kind, dtype, buffer in (parser.SINGLE, "f4", singles), (parser.DOUBLE, "f8", doubles):
-        values = np.frombuffer(buffer, dtype).reshape(rows, (kinds == kind).sum())
+    for kind, pile in (parser.SINGLE, singles), (parser.DOUBLE, doubles):
+        values = pile.values[:rows].reshape(rows, (kinds == kind).sum())
         parts.append(pd.DataFrame(values, index, names[kinds == kind], copy=False))
     every, worded = pa.chunked_array(texts, pa.large_string()), names[kinds == parser.TEXT]
     for position, name in enumerate(worded):
@@ -311,7 +311,7 @@ def _read_rows(
         parts.append(cells.where(cells != "").set_axis(index).to_frame(name))
     frame = pd.concat(parts, axis="columns")[names[blanks < rows].tolist()]
     marks = dialect.decimal, dialect.separator
-    return Table(path, frame, dialect.has_header, order, *marks, BLANKS, *places)
+    return Table(path, frame, dialect.has_header, order, *marks, BLANKS, lines, hole, cut)
 
 
 def _row_numbers(

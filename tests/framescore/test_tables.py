@@ -175,3 +175,10 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path):
         except InputError as error:
             outcomes.add(str(error).startswith(str(tmp_path)))
     assert outcomes == {2, True}
+
+
+def test_a_file_far_larger_than_its_size_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "_BLOCK_BYTES", 512)
+    path = tmp_path / "table.csv.gz"
+    path.write_bytes(gzip.compress(b"x,y\n" + b"1,2\n3,4\n5,6\n" * 2000))
+    assert read_table(path).cells.to_numpy().tolist() == [[1, 2], [3, 4], [5, 6]] * 2000
