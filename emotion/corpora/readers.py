@@ -1,0 +1,125 @@
+"""How `check` reads ratings, sound, physiology, faces and phones."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+from scipy import ndimage
+
+from emotion.ratings import DIMENSIONS, GoldStandard, RaterCurves, gold_standard, rater_agreement
+from framescore.checks.findings import Problem
+from framescore.checks.readers import (
+    CLIPPED,
+    DEAD,
+    clock_facts,
+    constant_channels,
+    sensor,
+)
+from framescore.checks.reading import COARSE_HZ, Look, Reader, Reading, log_power
+from framescore.errors import listing
+from framescore.resample import hold_missing
+from framescore.stream import Stream
+
+DISAGREEMENT = Problem(
+    "The raters do not agree",
+    "Their mean says little. Look for a reversed scale, or for columns from another recording.",
+)
+IDLE_RATER = Problem(
+    "A rater never moved the slider", "Delete that column: it flattens the gold standard."
+)
+_LEAST_AGREEMENT = 0.05
+_LOUDNESS_HZ = 50
+_CLIPPED_SHARE = 0.02  # of frames; utterances that were each scaled to the peak reach a third of it
+_PAUSE_SECONDS = 1.0  # a silence as short as this says nothing of arousal
+
+
+def gold(look: Look) -> Reading:
+    stream = look.load(GoldStandard(look.file.role))
+    return clock_facts(look.file, Reading(stream, activity=stream))
+
+
+def raters(look: Look) -> Reading:
+    curves = look.load(RaterCurves(look.file.role.removesuffix("_raters")))
+    mean = replace(curves, values=gold_standard(curves.values)[:, None], names=())
+    reading = Reading(mean, activity=mean, facts={"channels": str(len(curves.names))})
+    if idle := constant_channels(curves):
+        reading.doubts.append((IDLE_RATER, listing(idle)))
+    if len(curves.names) > 1:
+        agreement = rater_agreement(curves.values)
+        worst = f"{curves.names[agreement.argmin()]} {agreement.min():.2f}"
+        reading.facts |= {"raters' CCC": f"{agreement.mean():.2f}", "lowest": worst}
+        if agreement.mean() < _LEAST_AGREEMENT or agreement.min() < -0.3:
+            reading.doubts.append((DISAGREEMENT, f"mean CCC {agreement.mean():.2f}, {worst}"))
+    return clock_facts(look.file, reading)
+
+
+def conductance(look: Look) -> Reading:
+    reading = sensor(look)
+    reading.activity = reading.stream
+    return reading
+
+
+def audio(look: Look) -> Reading:
+    # These load the decoders and numba, which a corpus without sound can do without.
+    from emotion.audio.decode import probe
+    from emotion.audio.source import read_audio
+
+    info = probe(look.file.path)
+    hop, rest, parts = info.rate // _LOUDNESS_HZ, np.empty(0, np.float32), []
+    for chunk in read_audio(look.file, info.rate):
+        samples = np.concatenate([rest, chunk])
+        whole = len(samples) // hop * hop
+        frames, rest = samples[:whole].reshape(-1, hop), samples[whole:]
+        parts.append([frames.var(axis=1), np.diff(frames).var(axis=1), np.abs(frames).max(axis=1)])
+    power, treble, peaks = np.concatenate(parts, axis=1)
+    rate = Fraction(info.rate, hop)
+    stream = look.on_clock(Stream(power[:, None], rate, 1 / (2 * rate)))
+    reading = Reading(stream, facts={"rate Hz": str(info.rate), "channels": str(info.channels)})
+    if not power.any():
+        reading.doubts.append((DEAD, "silent"))
+        return reading
+    at_peak = (peaks >= 0.999 * peaks.max()).sum() - 1
+    reading.facts |= {"silent": f"{(power == 0).mean():.0%}", "clipped": "-"}
+    if (share := at_peak / len(peaks)) > _CLIPPED_SHARE and at_peak > 5:
+        reading.facts["clipped"] = f"{share:.1%}"
+        reading.doubts.append((CLIPPED, f"{share:.1%} of the time"))
+    # Loudness may have been levelled, but a pressed voice stays bright.
+    whole_band, high_band = (_over_pauses(log_power(part, stream)) for part in (power, treble))
+    values = np.hstack([whole_band.values, high_band.values - whole_band.values])
+    reading.activity = replace(whole_band, values=values, names=("loudness", "brightness"))
+    return reading
+
+
+def _over_pauses(level: Stream) -> Stream:
+    width = int(_PAUSE_SECONDS * COARSE_HZ) | 1
+    return replace(level, values=ndimage.grey_closing(hold_missing(level.values), (width, 1)))
+
+
+def landmarks(look: Look) -> Reading:
+    from emotion.features.face_shape import align
+    from emotion.features.landmarks import read_landmarks
+
+    points = look.on_clock(read_landmarks(look.file))
+    heights = replace(points, values=align(points.values).imag)  # smiles, brows and eyelids
+    reading = Reading(heights, activity=heights, facts={"channels": "49 points"})
+    if not points.valid.any():
+        reading.doubts.append((DEAD, "no face in any frame"))
+    return clock_facts(look.file, reading)
+
+
+def phones(look: Look) -> Reading:
+    from emotion.bottleneck.phones import Phones
+
+    stream = look.load(Phones())
+    return Reading(stream, facts={"classes": str(len(np.unique(stream.values[stream.valid])))})
+
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys(DIMENSIONS, gold),
+    **{f"{dimension}_raters": raters for dimension in DIMENSIONS},
+    "audio": audio,
+    "ecg": sensor,
+    "eda": conductance,
+    "landmarks": landmarks,
+    "phones": phones,
+}

@@ -1,0 +1,164 @@
+"""Readers for the roles that belong to no one task: tables, video and boxes."""
+
+from dataclasses import replace
+from fractions import Fraction
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from framescore.checks.findings import Problem
+from framescore.checks.reading import Look, Reader, Reading, log_power, runs
+from framescore.data.clock import read_seconds, time_columns
+from framescore.data.recording import RoleFile
+from framescore.data.signals import one_person, open_table, read_signal
+from framescore.errors import InputError, listing
+from framescore.files import content_hash
+from framescore.media.boxes import Boxes
+from framescore.media.video import Video
+from framescore.stream import Stream
+
+DEAD = Problem(
+    "A signal never changes, or has no values",
+    "The sensor was off, or the wrong column is read. Empty its cell in the manifest, or name the "
+    "columns in `data.tables`.",
+    is_fault=True,
+)
+FLAT = Problem(
+    "A channel is flat",
+    "A stuck sensor's numbers pass for measurements. Empty those cells, or list the value in "
+    "`data.tables.<role>.missing`.",
+)
+CLIPPED = Problem(
+    "A channel is clipped",
+    "The sensor's range was too small, and the peaks are lost. Expect worse scores there.",
+)
+DISORDER = Problem(
+    "Many times repeat or step back",
+    "The rows are sorted, and repeats are averaged or spread over their tick. Make sure that the "
+    "file was not joined from parts that overlap.",
+)
+CUT = Problem(
+    "A table ends in the middle of a row",
+    "That row is left out. If more should follow, copy the file again.",
+)
+_CLIPPED_SHARE = 0.005
+_FLAT_SECONDS = 30
+_COMPARED_FEATURES = 64
+_MOTION_SECONDS, _MOTION_HZ = 300, Fraction(10)
+
+
+def clock_facts(file: RoleFile, reading: Reading) -> Reading:
+    """Add the repeated and backward times of a table, which reading it has smoothed over."""
+    table, file = one_person(*open_table(file, single_precision=True))
+    if table.cut_line:
+        reading.doubts.append((CUT, f"line {table.cut_line}"))
+    named = file.layout.time_column
+    for name in (time_columns(table) if named is None else [table.require(named)])[:1]:
+        times = read_seconds(table, name, file.layout.time_unit)
+        steps = np.diff(times[np.isfinite(times)])
+        repeated, backward = (steps == 0).sum(), min((steps < 0).sum(), (steps > 0).sum())
+        reading.facts |= {"repeated": str(repeated), "backward": str(backward)}
+        if repeated + backward > 0.01 * len(steps):
+            reading.doubts.append((DISORDER, f"{repeated} repeated, {backward} backward"))
+    return reading
+
+
+def constant_channels(stream: Stream) -> list[str]:
+    spread = np.fmax.reduce(stream.values) - np.fmin.reduce(stream.values)
+    return [name for name, size in zip(stream.names, spread, strict=True) if not size > 0]
+
+
+def sensor(look: Look, one_channel: bool = True) -> Reading:
+    """A table of samples, with its flat and clipped channels."""
+    stream = look.on_clock(read_signal(look.file, one_channel))
+    reading, constant = Reading(stream), constant_channels(stream)
+    flat, clipped = [], []
+    for name, channel in zip(stream.names, stream.values.T, strict=True):
+        held = runs(np.diff(channel) == 0) / float(stream.rate)
+        if name in constant or held.max(initial=0) >= _FLAT_SECONDS:
+            seconds = held[held >= _FLAT_SECONDS].sum()
+            flat.append(name if name in constant else f"{name} for {seconds:.0f} s")
+        elif (share := _clipped_share(channel)) > _CLIPPED_SHARE:
+            clipped.append(f"{name} {share:.1%}")
+    reading.facts = {"flat": listing(flat, 3) or "-", "clipped": listing(clipped, 3) or "-"}
+    flatness = DEAD if len(constant) == len(stream.names) else FLAT
+    reading.doubts = [(p, listing(c)) for p, c in ((flatness, flat), (CLIPPED, clipped)) if c]
+    return clock_facts(look.file, reading)
+
+
+def _clipped_share(channel: np.ndarray) -> float:
+    """The share of samples that pile up at the lowest or highest value."""
+    counts = np.unique(channel[np.isfinite(channel)], return_counts=True)[1]
+    if len(counts) < 20:  # so coarse a scale has piles everywhere
+        return 0.0
+    ends = (side[0] for side in (counts, counts[::-1]) if side[0] > 5 * side[1:4].max())
+    return float(sum(ends) / counts.sum())
+
+
+def acceleration(look: Look) -> Reading:
+    reading = sensor(look, one_channel=False)
+    values = reading.stream.values.astype(np.float64)
+    jerk = np.square(np.diff(values, axis=0, prepend=values[:1])).sum(axis=1)
+    reading.activity = log_power(jerk, reading.stream)
+    return reading
+
+
+def features(look: Look) -> Reading:
+    stream = look.on_clock(read_signal(look.file))
+    constant = constant_channels(stream)
+    reading = Reading(stream, facts={"flat": f"{len(constant)} of {len(stream.names)}"})
+    if len(constant) == len(stream.names):
+        reading.doubts.append((DEAD, "every column"))
+    if len(stream.names) > 1:  # a single one would be taken to rise with the ratings
+        step = -(-len(stream.names) // _COMPARED_FEATURES)
+        reading.activity = replace(
+            stream, values=stream.values[:, ::step], names=stream.names[::step]
+        )
+    return clock_facts(look.file, reading)
+
+
+def video(look: Look) -> Reading:
+    """Where the person can be seen and, if they fill the frame, how much they move at first."""
+    clip, boxes = Video.open(look.file.path), look.recording.files.get("boxes")
+    seen = clip.frame_numbers().astype(np.float32)[:, None]
+    seen[seen < 0] = np.nan
+    reading = Reading(look.on_clock(Stream(seen, clip.rate)), identity=content_hash(clip.path))
+    reading.facts["pixels"] = f"{clip.width}x{clip.height}"
+    # One video may show several people.
+    for role in {"boxes", "landmarks"} & set(look.recording.files):
+        file = look.recording.files[role]
+        reading.identity += f"{file.path.is_file() and content_hash(file.path)} {file.key}"
+    if "labels" in look.recording.files and not boxes:
+        motion = look.on_clock(Stream(_motion(clip)[:, None], _MOTION_HZ, -1 / (2 * _MOTION_HZ)))
+        reading.activity = log_power(motion.values[:, 0], motion)
+    return reading
+
+
+def _motion(clip: Video) -> np.ndarray:
+    """The squared change from the frame before, ``(frames,)``."""
+    changes, before = [], None
+    for frame in islice(clip.frames(_MOTION_HZ), int(_MOTION_SECONDS * _MOTION_HZ)):
+        is_pair = frame is not None and before is not None
+        changes.append(cv2.norm(frame, before, cv2.NORM_L2SQR) if is_pair else np.nan)  # type: ignore[arg-type]
+        before = frame
+    return np.array(changes)
+
+
+def boxes(look: Look) -> Reading:
+    if not (file := look.recording.files.get("video")):
+        raise InputError(f"{look.file.path}: boxes with no `video`. Add the video they lie in.")
+    clip = Video.open(file.path)
+    windows = (
+        Boxes.read(look.file.path).on_video_clock(look.file, file).windows(look.file.key, clip)
+    )
+    stream = replace(look, file=file).on_clock(Stream(windows, clip.rate))
+    return Reading(stream, identity=content_hash(file.path))
+
+
+READERS: dict[str, Reader] = {
+    "accel": acceleration,
+    "features": features,
+    "video": video,
+    "boxes": boxes,
+}

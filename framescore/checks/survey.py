@@ -1,0 +1,220 @@
+"""Every file read once, and kept as a few facts and coarse curves."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from framescore.checks import readers
+from framescore.checks.findings import Findings, Problem
+from framescore.checks.reading import COARSE_HZ, Look, Reading, coarse, runs
+from framescore.corpora import task_entries
+from framescore.data.cache import Cache
+from framescore.data.recording import LABEL_ROLES, Recording, RoleFile
+from framescore.data.source import Source
+from framescore.errors import InputError
+from framescore.progress import track
+from framescore.resample import align
+from framescore.stream import Grid, Stream
+
+UNREADABLE = Problem("A file is missing or cannot be read", "", is_fault=True)
+APART = Problem(
+    "The labels and a signal do not overlap in time",
+    "Put them on one clock with an `_offset` column in the manifest, or set `time_unit`.",
+    is_fault=True,
+)
+UNCOVERED = Problem(
+    "Labelled time has no signal",
+    "It is left out of training and of the metrics. If the two should end together, one was cut "
+    "short or has the wrong rate.",
+)
+UNLABELLED = Problem(
+    "Much of a signal has no labels",
+    "If the two should end together, one was cut short or has the wrong rate.",
+)
+GAPS = Problem("A file has long gaps", "They are masked, so nothing is learned or scored there.")
+ONE_VALUE = Problem(
+    "A recording's labels have one value only",
+    "It has no AUC or CCC of its own. Make sure that the right column, tier or speaker is read.",
+)
+NO_VALUES = Problem(
+    "No label ever changes",
+    "Nothing can be learned. Name the column, and the values that mean speaking, in `data.tables`.",
+    is_fault=True,
+)
+_ENOUGH_COVERED, _ENOUGH_LABELLED = 0.9, 0.75
+_LONG_GAP_SECONDS = 10
+
+Matters = Callable[[Recording, str], bool]  # whether the model reads this role of this recording
+
+
+@dataclass
+class Summary:
+    """What is kept of one file. Its streams are coarse, and on the recording's clock.
+
+    Attributes:
+        present: NaN where the file has no value.
+        fingerprint: The same for files with the same content; None if that is only one value.
+    """
+
+    recording: Recording
+    role: str
+    matters: bool
+    names: tuple[str, ...]
+    present: Stream
+    activity: Stream | None
+    fingerprint: bytes | None
+    facts: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.role} of {self.recording.id}"
+
+
+def survey(
+    recordings: Sequence[Recording], cache: Cache, matters: Matters, findings: Findings
+) -> list[Summary]:
+    known = readers.READERS | task_entries("READERS")
+    filled: set[Source] = set()
+
+    def load(recording: Recording, source: Source) -> Any:
+        if source not in filled:  # for everyone at once, so that a shared file is read once
+            filled.add(source)
+            whole = [r for r in recordings if all(f.path.is_file() for f in source.files(r))]
+            cache.fill(source, cache.pending(source, whole))
+        return cache.load(source, recording)
+
+    summaries = []
+    for recording in track(recordings, "Reading files"):
+        own = []
+        for role, file in _distinct_files(recording).items():
+            counts = any(
+                matters(recording, r) for r, f in recording.files.items() if _same(f, file)
+            )
+            try:
+                if not file.path.is_file():
+                    raise InputError(f"{file.path}: no such file ({role} of {recording.id}).")
+                if not (reader := known.get(_kind(role))):
+                    continue
+                reading = reader(Look(recording, file, partial(load, recording)))
+            except InputError as fault:
+                findings.add(UNREADABLE, str(fault), counts)
+                continue
+            own.append(_summarise(recording, role, counts, reading, findings))
+        _compare_spans(own, findings)
+        summaries += own
+    _check_label_values(summaries, findings)
+    return summaries
+
+
+def _kind(role: str) -> str:
+    return "features" if role.startswith("features_") else role
+
+
+def _same(one: RoleFile, other: RoleFile) -> bool:
+    return replace(one, role=_kind(one.role)) == replace(other, role=_kind(other.role))
+
+
+def _distinct_files(recording: Recording) -> dict[str, RoleFile]:
+    """Its files, with a table that serves as several sets of features only once."""
+    files: dict[str, RoleFile] = {}
+    for role in sorted(recording.files, key=lambda role: role == "features"):
+        if not any(_same(recording.files[role], file) for file in files.values()):
+            files[role] = recording.files[role]
+    return files
+
+
+def _summarise(
+    recording: Recording, role: str, matters: bool, reading: Reading, findings: Findings
+) -> Summary:
+    stream, name = reading.stream, f"{role} of {recording.id}"
+    begin, end = map(float, stream.extent)
+    facts = {"start s": f"{round(begin, 1) + 0:.1f}", "length s": f"{end - begin:.1f}"}
+    if np.isnan(stream.outside):  # a list of turns has neither a rate nor gaps
+        gaps = runs(~stream.valid) / float(stream.rate)
+        facts |= {"rate Hz": f"{float(stream.rate):.5g}", "gaps": str(len(gaps))}
+        facts["missing s"] = f"{gaps.sum():.1f}"
+        if gaps.max(initial=0) >= _LONG_GAP_SECONDS:
+            findings.add(GAPS, f"{name}: {gaps.sum():.0f} s, {gaps.max():.0f} s at the longest")
+    if len(stream.names) > 1 and role != "boxes":
+        facts["channels"] = str(len(stream.names))
+    for problem, details in reading.doubts:
+        findings.add(problem, f"{name}: {details}", matters)
+    varies = len(stream) and len(readers.constant_channels(stream)) < len(stream.names)
+    content = hashlib.sha256(np.ascontiguousarray(stream.values).data)
+    content.update(reading.identity.encode())
+    marks = np.where(stream.valid, 0.0, np.nan)[:, None]
+    return Summary(
+        recording,
+        role,
+        matters,
+        stream.names,
+        coarse(replace(stream, values=marks, names=())),
+        coarse(reading.activity) if reading.activity is not None else None,
+        content.digest() if varies else None,
+        facts | reading.facts,
+    )
+
+
+def _compare_spans(own: Sequence[Summary], findings: Findings) -> None:
+    """Set one recording's inputs against its labels, and describe the labels."""
+    labels = [summary for summary in own if summary.role in LABEL_ROLES]
+    inputs = [summary for summary in own if summary.role not in LABEL_ROLES]
+    covered, met = defaultdict(list), defaultdict(list)
+    for label, signal in ((label, signal) for label in labels for signal in inputs):
+        ours, theirs = label.present, signal.present
+        if len(ours) and max(ours.extent[0], theirs.extent[0]) >= min(
+            ours.extent[1], theirs.extent[1]
+        ):
+            case = f"{label.name}: {_span(ours)}, and {signal.role}: {_span(theirs)}"
+            findings.add(APART, case, label.matters and signal.matters)
+            continue
+        met[label.role].append(theirs)
+        grid = _hull([ours, theirs])
+        known, seen = (align(stream, grid).valid for stream in (ours, theirs))
+        covered[signal.role].append(((known & seen).sum(), known.sum(), seen.sum()))
+    for signal in (signal for signal in inputs if signal.role in covered):
+        both, known, seen = min(covered[signal.role], key=lambda n: n[0] / max(n[1], 1))
+        signal.facts["coverage"] = f"{both / max(known, 1):.0%}"
+        if both < _ENOUGH_COVERED * known:
+            findings.add(UNCOVERED, f"{signal.name} covers {both / known:.0%} of the labelled time")
+        if both < _ENOUGH_LABELLED * seen and labels[0].role != "phones":
+            findings.add(UNLABELLED, f"{signal.name}: {both / seen:.0%} of it is labelled")
+    for label in labels:
+        if label.activity is not None:
+            # Signals may be years apart where no turn ties them to one clock.
+            signals = met[label.role] if len(label.activity) else met[label.role][:1]
+            label.activity = align(label.activity, _hull([label.activity, *signals]))
+            _describe_values(label, label.activity.values[label.activity.valid, 0], findings)
+
+
+def _span(stream: Stream) -> str:
+    return "{:.12g} to {:.12g} s".format(*map(float, stream.extent))
+
+
+def _hull(streams: Sequence[Stream]) -> Grid:
+    extents = [stream.extent for stream in streams if len(stream)] or [streams[0].extent]
+    return Grid.within((min(e[0] for e in extents), max(e[1] for e in extents)), COARSE_HZ)
+
+
+def _describe_values(label: Summary, values: np.ndarray, findings: Findings) -> None:
+    if len(values) and label.role == "labels":
+        label.facts["speaking"] = f"{values.mean():.0%}"
+    elif len(values):
+        label.facts |= {"mean": f"{values.mean():.2f}", "deviation": f"{values.std():.2f}"}
+    if not len(values) or np.ptp(values) < 1e-6:
+        label.fingerprint = label.activity = None
+        findings.add(ONE_VALUE, f"{label.name}: " + (f"{values[0]:.3g}" if len(values) else "none"))
+
+
+def _check_label_values(summaries: Sequence[Summary], findings: Findings) -> None:
+    """Labels that are the same at every moment of every recording."""
+    for role in LABEL_ROLES:
+        labels = [summary for summary in summaries if summary.role == role and role != "phones"]
+        levels = {(label.facts.get("speaking"), label.facts.get("mean")) for label in labels}
+        if len(levels) == 1 and all(label.activity is None for label in labels):
+            findings.add(NO_VALUES, f"{role} of every recording", any(s.matters for s in labels))

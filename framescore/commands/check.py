@@ -1,0 +1,36 @@
+"""`check`: what is wrong with the data, before training."""
+
+from argparse import ArgumentParser
+
+from framescore.checks.inspection import Inspection, inspect
+from framescore.data.cache import Cache
+from framescore.data.manifest import read_manifest
+from framescore.errors import InputError
+
+
+def run(command: str, args: list[str]) -> Inspection:
+    parser = ArgumentParser(
+        prog=f"framescore {command}",
+        description="Say what is wrong with the data, before training.",
+        epilog="Every option of `fit` applies too. With a model's --config, only the files that it "
+        "reads can be at fault, and its features are computed and kept for training.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--data.manifest", dest="manifest", help="the recordings")
+    parser.add_argument("--quick", action="store_true", help="do not compute the model's features")
+    options, rest = parser.parse_known_args(args)
+    if options.manifest and not rest:
+        recordings = [recording.with_layouts({}) for recording in read_manifest(options.manifest)]
+        inspection = inspect(recordings, Cache())
+    else:
+        from framescore.checks.config import CheckedConfig  # Lightning takes seconds to load
+
+        rest += [f"--data.manifest={options.manifest}"] if options.manifest else []
+        config = CheckedConfig(rest, parser.prog)
+        data = config.datamodule
+        inspection = inspect(data.recordings, data.cache, config.models(), not options.quick)
+    print(f"{inspection.tables()}\n\n{inspection.findings}".lstrip("\n"), flush=True)
+    if faults := inspection.findings.faults:
+        plural = "s" if faults > 1 else ""
+        raise InputError(f"{faults} fault{plural} would stop or spoil training. See FAULT above.")
+    return inspection

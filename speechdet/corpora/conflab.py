@@ -1,0 +1,90 @@
+"""ConfLab's badges and speaking labels."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from framescore.corpora.corpus import Corpus, by_stem
+from framescore.corpora.draft import Draft
+from framescore.corpora.scores import Scores, as_text
+from framescore.data.clock import read_seconds
+from framescore.data.tables import read_table
+from framescore.errors import InputError, listing
+from framescore.progress import track
+from framescore.stream import frames_in
+from speechdet.corpora import frames
+
+RATE_HZ = Fraction(60_000, 1001)
+# Start and length in seconds. The second runs 3 s into the third, so joined rows would be late.
+SEGMENTS = {
+    "vid2_seg8": (0, 120),
+    "vid2_seg9": (120, 100),
+    **{f"vid3_seg{number + 1}": (217 + 120 * number, 120) for number in range(6)},
+}
+_DATED_SECONDS = 86_400  # no clock that starts with the labels begins so late
+
+
+def read(folder: Path, draft: Draft) -> None:
+    starts = {}
+    for name, path in track(by_stem(folder, "**/wearables/[0-9]*").items(), "Importing badges"):
+        table = read_table(path)
+        is_raw = "accelx" not in table.order
+        columns = {"time": read_seconds(table, table.require("time"))}
+        columns |= {a: table.numbers(table.require(a if is_raw else f"accel{a}")) for a in "xyz"}
+        draft.add(_person(name), accel=draft.table(_person(name), "accel", columns))
+        dated = columns["time"][columns["time"] > _DATED_SECONDS]
+        if len(dated) and is_raw:
+            draft.note(
+                "Raw badges keep their dates. Set `accel_offset` to minus the labels' start."
+            )
+        elif len(dated):
+            starts[_person(name)] = dated.min()
+    for name in starts:
+        draft.add(name, accel_offset=f"{-min(starts.values()):.6f}")
+        draft.note("The badges' times are dates. The earliest is taken as the labels' start.")
+    for name, parts in _label_parts(folder, draft).items():
+        speaking = np.full(max(first + len(values) for first, values in parts), np.nan)
+        for first, values in parts:
+            known = np.flatnonzero(np.isfinite(values))
+            speaking[first + known] = values[known]
+        frames.add_speaking(draft, name, speaking, RATE_HZ)
+
+
+def _person(name: str) -> str:
+    return name.removesuffix(".0").lstrip("0") or "0"
+
+
+def _label_parts(folder: Path, draft: Draft) -> dict[str, list[tuple[int, np.ndarray]]]:
+    """For each person, the first frame and the labels of each segment, in order of time."""
+    files = by_stem(folder, "**/speaking_status/processed/speaking/vid*")
+    if unknown := [path for stem, path in files.items() if stem not in SEGMENTS]:
+        raise InputError(f"{unknown[0]}: its start is unknown. Expected {listing(SEGMENTS)}.")
+    pieces = [(path, SEGMENTS[stem][0], slice(None)) for stem, path in files.items()]
+    if not files and (joined := by_stem(folder, "**/speaking_status/**/speaking.*")):
+        path, seam = next(iter(joined.values())), frames_in(sum(SEGMENTS["vid2_seg9"]), RATE_HZ)
+        pieces = [(path, 0, slice(seam)), (path, SEGMENTS["vid3_seg1"][0], slice(seam, None))]
+        draft.note(
+            f"{path.name} is read as the segments end to end: rows after 220 s move by -3 s."
+        )
+    parts = defaultdict(list)
+    for path, start, rows in pieces:
+        table = read_table(path, header=True)
+        for name in table.order:
+            if _person(name).isdecimal() and len(values := frames.column(table, name)[rows]):
+                parts[_person(name)].append((frames_in(start, RATE_HZ), values))
+    return parts
+
+
+def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
+    """A file a segment, with a column a person."""
+    times = frames.centres(max(each.frames(RATE_HZ) for each in scores), RATE_HZ)
+    for segment, (start, seconds) in SEGMENTS.items():
+        own = times[frames_in(start, RATE_HZ) :][: frames_in(seconds, RATE_HZ)]
+        if len(own):
+            yield f"{segment}.csv", as_text({e.recording.id: e.at("speaking", own) for e in scores})
+
+
+CONFLAB = Corpus("data_processed/wearables/ and annotations/", read, export)
