@@ -24,7 +24,6 @@ SETTLING_SECONDS = 10
 
 _MIN_RATE_HZ = 1 / STEP_SECONDS
 _SAMPLES_AT_ONCE = 1 << 14
-_LEAP = np.ones((1, 1))
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,8 @@ class LiveAcceleration(Acceleration, LiveSource):
 
     Args:
         rate_hz: The rate that any input is brought to.
-        scale: `axis` gives each axis unit variance. `joint` divides all by one number, which keeps
-            the direction of a movement.
+        scale: `axis` gives each axis zero mean and unit variance. `joint` subtracts the median,
+            which is the usual posture, and divides all axes by one number, which keeps directions.
     """
 
     def open(self, sample_rate_hz: float | Fraction, names: tuple[str, ...]) -> Feed:
@@ -73,11 +72,12 @@ class _MotionFeed(Feed):
 
 
 class _RunningScaler:
-    """The median and the standard deviation of the latest steps, from their means and variances."""
+    """The centre and spread of the latest steps, from each one's mean and variance."""
 
     def __init__(self, channels: int, joint: bool) -> None:
         self.joint = joint
-        self._moments = np.zeros((2, channels, int(MEMORY_SECONDS / STEP_SECONDS)))
+        self._counts = np.zeros(int(MEMORY_SECONDS / STEP_SECONDS))
+        self._moments = np.zeros((2, channels, len(self._counts)))
         self._steps = 0
         self._centre, self._spread = np.zeros(channels), np.zeros(channels)
 
@@ -86,19 +86,29 @@ class _RunningScaler:
         present = values[np.isfinite(values).all(axis=1)].astype(np.float64)
         if not len(present):
             return np.full_like(values, np.nan)
-        slot = self._steps % self._moments.shape[2]
-        self._moments[..., slot] = present.mean(axis=0), present.var(axis=0)
-        self._steps += 1
-        means, variances = self._moments[..., : self._steps]
-        variance = variances.mean(axis=1) + means.var(axis=1)
-        # Filtering a constant leaves rounding errors, which must not be scaled up into movement.
-        variance *= variance > 1e-12 * present[0] ** 2
+        centre, variance = self._remember(present)
         spread = np.sqrt(variance.mean() if self.joint else variance)
+        if not self._spread.any():
+            self._centre, self._spread = centre, spread
         share = max(1 / self._steps, float(STEP_SECONDS / SETTLING_SECONDS))
         # Both glide through the step, since a staircase would pass for a tremor.
-        glide = np.arange(1, len(values) + 1)[:, None] / len(values) if self._steps > 1 else _LEAP
-        centres = self._centre + share * (np.median(means, axis=1) - self._centre) * glide
+        glide = np.arange(1, len(values) + 1)[:, None] / len(values)
+        centres = self._centre + share * (centre - self._centre) * glide
         spreads = self._spread + (spread - self._spread) * glide
         self._centre, self._spread = centres[-1], spreads[-1]
         scaled = (values - centres) / np.where(spreads > 0, spreads, np.inf)
         return scaled.astype(np.float32) if variance.any() else np.full_like(values, np.nan)
+
+    def _remember(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Put a step in the oldest one's place. Returns each channel's centre and variance."""
+        slot = self._steps % len(self._counts)
+        self._counts[slot] = len(frames)
+        self._moments[..., slot] = frames.mean(axis=0), frames.var(axis=0)
+        self._steps += 1
+        means, variances = self._moments[..., : self._steps]
+        weights = self._counts[: self._steps] / self._counts.sum()
+        mean = means @ weights
+        variance = (variances + (means - mean[:, None]) ** 2) @ weights
+        # Filtering a constant leaves rounding errors, which must not be scaled up into movement.
+        variance *= variance > 1e-12 * mean**2
+        return np.median(means, axis=1) if self.joint else mean, variance

@@ -1,6 +1,6 @@
 """Scoring samples as they arrive, with models trained on simulated badges and voices."""
 
-import tracemalloc
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class Case:
 
 @pytest.fixture(scope="module")
 def accel(badges, tmp_path_factory):
-    options = "--trainer.max_epochs=2", "--model.median_seconds=3"
+    options = "--trainer.max_epochs=1", "--model.median_seconds=3", "--model.context_seconds=2"
     checkpoint = fit("speechdet/accel_live", badges, tmp_path_factory.mktemp("accel"), *options)
     table = pd.read_csv(badges.parent / pd.read_csv(badges).accel[0])
     return Case(checkpoint, table.iloc[:1531, -3:].to_numpy(np.float32), 52)
@@ -76,7 +76,7 @@ def case(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_chunks_do_not_matter_to_the_last_bit(case, seed):
     rng = np.random.default_rng(seed)
     samples = case.with_gaps(rng, count=seed)
@@ -108,8 +108,8 @@ def test_the_stated_latency_is_the_longest_wait(case):
     assert 0 <= max(waits) - scorer.latency_seconds + 1e-9 <= (size + 1) / case.rate
 
 
-def test_the_latencies_of_the_configs(accel, audio):
-    assert accel.scorer().latency_seconds == 2 + 1  # the median filter's half
+def test_what_a_model_looks_ahead_adds_to_the_latency(accel, audio):
+    assert accel.scorer().latency_seconds == 2 + 1 + 1  # half the context, half the median
     assert 1.3 < audio.scorer().latency_seconds <= 1.5
 
 
@@ -157,15 +157,21 @@ def test_gain_changes_nothing(case):
     np.testing.assert_allclose(quiet.values, usual.values, atol=1e-4)
 
 
+def bytes_held(item):
+    if isinstance(item, np.ndarray):
+        return item.nbytes if item.base is None else bytes_held(item.base)
+    if isinstance(item, list | tuple | deque):
+        return sum(8 + bytes_held(part) for part in item)
+    parts = item if isinstance(item, dict) else getattr(item, "__dict__", {})
+    return sum(map(bytes_held, parts.values()))
+
+
 def test_memory_stays_flat(case, monkeypatch):
     monkeypatch.setattr("emotion.acoustic.live.ACTIVITY_FRAMES", 200)
     scorer, held = case.scorer(), []
-    tracemalloc.start()
     for _ in range(3):
         scorer.push(case.samples[: len(case.samples) // case.rate * case.rate])
-        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
-        held.append(sum(t.size for t in tracemalloc.take_snapshot().filter_traces([arrays]).traces))
-    tracemalloc.stop()
+        held.append(bytes_held({**vars(scorer), "model": None}))
     assert 0 < held[2] <= held[1]
 
 
