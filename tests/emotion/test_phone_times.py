@@ -1,3 +1,4 @@
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ def test_frames_take_the_phone_that_holds_their_centre(states):
     for _ in range(30):
         # In half milliseconds, so that some boundaries fall on centres and the check is exact.
         edges = (5 * rng.integers(1, 40, 15).cumsum()).tolist()
-        spans = [(a, b, f"p{a % 7}") for a, b in zip(edges, edges[1:], strict=False)]
+        spans = [(a, b, f"p{a % 7}") for a, b in pairwise(edges)]
         spans = [span for span in spans if rng.random() < 0.8]
         expected = {
             centre: class_code(label, states * (centre - a) // (b - a))
