@@ -113,15 +113,14 @@ def _moving_alike(summaries: Sequence[Summary], findings: Findings) -> Iterator[
 
 def _taking_turns(summaries: Sequence[Summary]) -> Iterator[Link]:
     """People of whom one starts to speak when the other stops, and stops when the other starts."""
-    labelled = _curves(summaries, "labels")
+    labelled = [s for s in _curves(summaries, "labels") if _turn_count(s) >= _FEWEST_TURNS]
     curves = {id(s): _edges(s.activity) for s in labelled if s.activity is not None}
     pairs, near = _strangers(labelled), np.abs(LAGS) <= _HANDOVER_SECONDS
     for one, other in track(pairs, "Comparing turns"):
         if not (found := correlate(curves[id(one)], curves[id(other)])):
             continue
-        turns = min(_turn_count(one), _turn_count(other))
         score = -found.scores[near].min()
-        if turns >= _FEWEST_TURNS and score > _MARGIN * beyond_chance(len(pairs) * near.sum()):
+        if score > _MARGIN * beyond_chance(len(pairs) * near.sum()):
             yield one.recording, other.recording, "they take turns to speak"
 
 

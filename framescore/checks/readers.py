@@ -139,8 +139,10 @@ def _motion(clip: Video) -> np.ndarray:
     """The squared change from the frame before, ``(frames,)``."""
     changes, before = [], None
     for frame in islice(clip.frames(_MOTION_HZ), int(_MOTION_SECONDS * _MOTION_HZ)):
-        is_pair = frame is not None and before is not None
-        changes.append(cv2.norm(frame, before, cv2.NORM_L2SQR) if is_pair else np.nan)  # type: ignore[arg-type]
+        if frame is None or before is None:
+            changes.append(np.nan)
+        else:
+            changes.append(cv2.norm(frame, before, cv2.NORM_L2SQR))
         before = frame
     return np.array(changes)
 

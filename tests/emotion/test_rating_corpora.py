@@ -251,3 +251,13 @@ def test_a_submission_has_every_frame_and_gaps_are_filled_only_when_asked(tmp_pa
     )
     with pytest.raises(InputError, match="this corpus's labels are speaking"):
         run(["export", "conflab", *command[2:]])
+
+
+def test_real_voices_in_the_avec_layout_get_the_files_of_their_own_manifest(shared_data, tmp_path):
+    corpus = shared_data / "emodb_sessions"
+    run(["import", "avec2015", str(corpus), f"--out={tmp_path / 'm.csv'}"])
+    ours, theirs = (
+        {(r.id, role): f.path.resolve() for r in read_manifest(m) for role, f in r.files.items()}
+        for m in (tmp_path / "m.csv", corpus / "manifest.csv")
+    )
+    assert ours == theirs

@@ -197,3 +197,28 @@ def test_an_import_leaves_the_corpus_alone_and_replaces_only_its_own_when_asked(
     with pytest.raises(InputError, match="no recordings found"):
         run(["import", "conflab", str(corpus), f"--out={tmp_path / 'other.csv'}"])
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("axes", "start"), [(["accelX", "accelY", "accelZ"], 2), (list("XYZ"), 86_400 * 18_193 + 2)]
+)
+def test_conflab_puts_dated_badges_on_the_labels_clock_unless_they_are_raw(axes, start, tmp_path):
+    for person, first in ((2, "2019-10-24 00:00:00"), (10, "2019-10-24 00:00:02")):
+        table = pd.DataFrame(shaking(person, 2, 50)[1], columns=axes)
+        table.insert(0, "time", pd.date_range(first, periods=len(table), freq="20ms"))
+        save(tmp_path / f"wearables/{person}.csv", table, header=True)
+    run(["import", "conflab", str(tmp_path), f"--out={tmp_path / 'm.csv'}"])
+    file = read_manifest(tmp_path / "m.csv")[1].files["accel"]
+    assert float(file.offset) + pd.read_csv(file.path).time[0] == pytest.approx(start, abs=1e-3)
+
+
+def test_mediaeval_gives_each_subject_their_video_and_renames_a_repeated_one(tmp_path):
+    mediaeval(tmp_path)
+    for name in ("train/videos/subject10.mp4", "test/videos/subject10.mp4"):
+        write_video(tmp_path / name, np.zeros((2, 16, 16), np.uint8), 20)
+    run(["import", "mediaeval", str(tmp_path), f"--out={tmp_path / 'm.csv'}"])
+    videos = pd.read_csv(tmp_path / "m.csv", index_col="id").video.dropna().to_dict()
+    assert videos == {
+        "subject10": "train/videos/subject10.mp4",
+        "test_subject10": "test/videos/subject10.mp4",
+    }
