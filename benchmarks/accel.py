@@ -97,7 +97,7 @@ def main(accelerator: str = "cpu") -> None:
             plain.append(best_epoch_seconds(PlainCNN(), loader, accelerator, root))
     windows = PEOPLE * SECONDS
     print(
-        f"CNN training on simulated data, batch {BATCH_SIZE}: {windows / min(ours):,.0f} windows/s; "
+        f"CNN training, simulated data, batch {BATCH_SIZE}: {windows / min(ours):,.0f} windows/s; "
         f"plain Lightning: {windows / min(plain):,.0f}; {min(plain) / min(ours):.2f}x"
     )
 

@@ -13,6 +13,7 @@ EXPORTS = {
     "FaceGeometry": "features.face_geometry",
     "FeatureTable": "features.table",
     "FrontEnd": "frontend.source",
+    "LiveAcousticStatistics": "acoustic.live",
     "PhoneData": "bottleneck.data",
     "SpeechEncoder": "acoustic.encoder",
     "StackedBottleneck": "bottleneck.model",

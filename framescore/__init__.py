@@ -8,6 +8,7 @@ EXPORTS = {
     "Bags": "stream",
     "InputError": "errors",
     "LateFusion": "fusion.model",
+    "LiveScorer": "live",
     "Recording": "data.recording",
     "RecordingData": "data.modules",
     "Scorer": "models.scorer",

@@ -8,6 +8,7 @@ EXPORTS = {
     "DiagonalMixture": "fisher.mixture",
     "FisherVector": "fisher.encoding",
     "FisherVectorSVM": "fisher.model",
+    "LiveAcceleration": "accel.live",
     "SpeakingLabels": "labels",
     "Trajectories": "trajectories.source",
     "dense_trajectories": "trajectories.extract",

@@ -30,6 +30,28 @@ def _write_ratings(path: Path, felt: np.ndarray, rng: np.random.Generator) -> No
     pd.DataFrame(curves).to_csv(path, sep=";", index=False, float_format="%.2f")
 
 
+def _write_person(
+    folder: Path, seconds: float, modalities: Collection[str], rng: np.random.Generator
+) -> dict[str, Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    own = dict(zip(("felt", *MODALITIES), rng.spawn(1 + len(MODALITIES)), strict=True))
+    files, feelings = {}, []
+    for role in ("arousal_raters", "valence_raters"):
+        noise = slow_noise(round(seconds * _RATE_HZ), _RATE_HZ, own["felt"], 3)
+        feelings.append(np.tanh(0.6 * noise))
+        files[role] = folder / f"{role}.csv"
+        _write_ratings(files[role], feelings[-1], own["felt"])
+    arousal, valence = feelings
+    for role, write in (("audio", speech.write), ("ecg", ecg.write), ("eda", eda.write)):
+        if role in modalities:
+            files[role] = folder / ("audio.wav" if role == "audio" else f"{role}.csv")
+            write(files[role], arousal, valence, _RATE_HZ, own[role])
+    if "face" in modalities:
+        files |= {"landmarks": folder / "landmarks.csv", "video": folder / "video.mp4"}
+        face.write(files["landmarks"], files["video"], arousal, valence, _RATE_HZ, own["face"])
+    return files
+
+
 def simulate(
     folder: Path,
     people: int = 9,
@@ -41,31 +63,9 @@ def simulate(
     rng, rows = np.random.default_rng(seed), []
     for number in track(range(1, people + 1), "Simulating rated recordings"):
         name = f"person{number:02}"
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        files = {}
-
-        def path(role: str, suffix: str, name: str = name, files: dict = files) -> Path:
-            files[role] = f"{name}/{role}{suffix}"
-            return folder / files[role]
-
-        own = dict(zip(("felt", *MODALITIES), rng.spawn(1 + len(MODALITIES)), strict=True))
-        frames = round(seconds * _RATE_HZ)
-        arousal, valence = (
-            np.tanh(0.6 * slow_noise(frames, _RATE_HZ, own["felt"], 3)) for _ in "av"
-        )
-        _write_ratings(path("arousal_raters", ".csv"), arousal, own["felt"])
-        _write_ratings(path("valence_raters", ".csv"), valence, own["felt"])
-        felt = (arousal, valence, _RATE_HZ)
-        for role, module, suffix in (
-            ("audio", speech, ".wav"),
-            ("ecg", ecg, ".csv"),
-            ("eda", eda, ".csv"),
-        ):
-            if role in modalities:
-                module.write(path(role, suffix), *felt, own[role])
-        if "face" in modalities:
-            face.write(path("landmarks", ".csv"), path("video", ".mp4"), *felt, own["face"])
-        rows.append({"id": name, "subject": name, **files})
+        files = _write_person(folder / name, seconds, modalities, rng)
+        relative = {role: path.relative_to(folder).as_posix() for role, path in files.items()}
+        rows.append({"id": name, "subject": name, **relative})
     if "audio" in modalities:
         speech.write_phone_corpus(folder / "phones", rng)
     pd.DataFrame(rows).to_csv(folder / "manifest.csv", index=False)

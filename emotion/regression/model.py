@@ -220,7 +220,8 @@ class ContextRegressor(Scorer):
             return loss
         if self._fitting.loss is not None:
             self.log_loss(self._fitting.loss, index)
-        return self.solved_step()
+        self.solved_step()
+        return None
 
     def calibrate(self) -> None:
         if self.hidden_units:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from emotion.context import context_basis, pad_context, project_windows
 
 _CHUNK_VALUES = 2**22
+_MIN_BLOCK_FRAMES = 512
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,15 @@ def linear_response(features: Tensor, basis: Tensor, weights: Tensor, intercepts
         weights: ``(channels * functions, outputs)``.
         intercepts: ``(outputs,)``.
     """
-    context, outputs = basis.shape[1], len(intercepts)
-    by_channel = weights.unflatten(0, (-1, len(basis)))
-    taps = torch.einsum("cko,kw->cwo", by_channel, basis.to(weights)).flatten(1)
-    padded, parts = pad_context(features, context), []
-    step = max(context, _CHUNK_VALUES // max(taps.shape))
-    for first in range(0, len(features), step):
-        # What each frame adds at each context position. A window's sum runs along a diagonal.
-        shares = padded[first : first + step + context - 1].double() @ taps
-        shape = (len(shares) - context + 1, context, outputs)
-        parts.append(
-            shares.as_strided(shape, (context * outputs, (context + 1) * outputs, 1)).sum(1)
-        )
-    return torch.cat(parts) + intercepts
+    context, padded = basis.shape[1], pad_context(features, basis.shape[1])
+    taps = torch.einsum("cko,kw->ocw", weights.unflatten(0, (-1, len(basis))), basis.to(weights))
+    size = 1 << min(len(padded), max(3 * context, _MIN_BLOCK_FRAMES)).bit_length()
+    response, parts = torch.fft.rfft(taps, size).conj_physical(), []
+    for first in range(0, len(features), size - context + 1):  # overlap-save
+        block = padded[first : first + size].T.double()
+        filtered = torch.fft.irfft((torch.fft.rfft(block, size) * response).sum(1), size)
+        parts.append(filtered[:, : block.shape[1] - context + 1])
+    return torch.cat(parts, dim=1).T + intercepts
 
 
 class LinearReadout(nn.Module):

@@ -44,7 +44,11 @@ def quieten_lightning() -> None:
     """Hide its banners, its tips, and warnings about what is done here on purpose."""
     for message in _EXPECTED_WARNINGS:
         warnings.filterwarnings("ignore", message)
-    for name in ("pytorch.utilities.rank_zero", "fabric.utilities.seed"):
+    for name in (
+        "pytorch.utilities.rank_zero",
+        "pytorch.accelerators.cuda",
+        "fabric.utilities.seed",
+    ):
         logging.getLogger(f"lightning.{name}").setLevel(logging.WARNING)
 
 

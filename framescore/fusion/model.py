@@ -152,7 +152,7 @@ class LateFusion(Scorer):
         ]
         present = np.stack([np.isfinite(part).all(axis=1) for part in parts], axis=1)
         values = np.nan_to_num(hold_missing(np.hstack(parts)))
-        return grid, *(torch.from_numpy(array).to(self.device) for array in (values, present))
+        return grid, torch.tensor(values).to(self.device), torch.tensor(present).to(self.device)
 
     def infer(self, inputs: Mapping[str, Stream]) -> Stream:
         grid, values, present = self._side_by_side(inputs)
@@ -196,7 +196,8 @@ class LateFusion(Scorer):
 
     def training_step(self, batch: Any, index: int) -> Tensor | None:
         if not self.networks:
-            return self.solved_step()
+            self.solved_step()
+            return None
         windows, targets = batch
         present = targets[:, len(self.networks) :].bool()
         losses = [

@@ -108,7 +108,7 @@ class Model(LightningModule):
 
     def log_loss(self, loss: Tensor, batch_index: int) -> None:
         """Log the training loss on each epoch's first step and then at the Trainer's interval."""
-        every = self.trainer.log_every_n_steps
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         # `self.log` on every step would cost a small model a twentieth of its time.
         if every and batch_index % every == 0:
             for logger in self.loggers:

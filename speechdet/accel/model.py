@@ -7,19 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.functional import binary_cross_entropy_with_logits as _cross_entropy
 
 from framescore.data.examples import Example
-from framescore.data.windows import Windows
+from framescore.data.windows import Batchable, OneOfEach, Windows
 from framescore.errors import InputError
 from framescore.models.scorer import Scorer
 from framescore.resample import hold_missing, span_mean
-from framescore.stream import Stream, Timed, frames_in
+from framescore.stream import Stream, Timed, fraction, frames_in
 from speechdet.accel.augmentation import random_mixing
 from speechdet.accel.network import MIN_FRAMES, AccelNet
+from speechdet.accel.sequence import SequenceHead, Sequences
 from speechdet.accel.source import Acceleration
 from speechdet.labels import NAME, Speaking
 
-_WINDOWS_AT_ONCE = 512
+_AT_ONCE = 512
+_POSTURE_SCALE = 0.3
 _MIXINGS = 8192
 
 
@@ -36,6 +39,9 @@ class AccelCNN(Scorer):
         dropout: Before each dense layer.
         compress_above: If given, each window loses its mean, and amplitudes above this many
             standard deviations are compressed by asinh.
+        posture: Tell the dense layers how far each window's mean is from the recording's centre.
+        context_seconds: If above 0, a sequence model reads the windows within this span.
+        shift: Train on windows at every offset, not only at the scores' times.
         rotate: Train on randomly rotated windows.
         gain: Train on randomly scaled windows, with this standard deviation of the log gain.
         learning_rate: The peak of AdamW's one-cycle schedule.
@@ -55,6 +61,9 @@ class AccelCNN(Scorer):
         hidden_units: int = 192,
         dropout: float = 0.5,
         compress_above: float | None = 0.05,
+        posture: bool = True,
+        context_seconds: float = 0.0,
+        shift: bool = True,
         rotate: bool = True,
         gain: float = 0.3,
         learning_rate: float = 2e-3,
@@ -69,21 +78,34 @@ class AccelCNN(Scorer):
             )
         self.layers = (widths, hidden_units, dropout)
         self.compress_above, self.rotate, self.gain = compress_above, rotate, gain
-        self.learning_rate = learning_rate
+        self.learning_rate, self.posture, self.shift = learning_rate, posture, shift
+        self.reach = frames_in(max(0, context_seconds) / 2, 1 / target.hop)
 
     def build(self) -> None:
         self.channels = len(self.structure["channels"]["accel"])
-        self.network = AccelNet(self.channels, self.frames, *self.layers)
+        self.network = AccelNet(self.channels, self.frames, *self.layers, int(self.posture))
+        if self.reach:
+            self.sequence = SequenceHead(self.network.output.in_features, self.reach)
 
     def forward(self, windows: Tensor) -> Tensor:
-        """Logits ``(batch,)`` from standardised windows ``(batch, frames, channels)``."""
+        """Standardised windows ``(batch, frames, channels)`` to logits ``(batch,)``.
+
+        With a sequence model, to the summaries that it reads instead.
+        """
+        mean, extras = windows.mean(1, keepdim=True), None
+        if self.posture:  # a distance, so it does not depend on how the badge hangs
+            extras = torch.asinh(mean.norm(dim=2) / _POSTURE_SCALE)
         if self.compress_above:
-            windows = torch.asinh((windows - windows.mean(1, keepdim=True)) / self.compress_above)
-        return self.network(windows)
+            windows = torch.asinh((windows - mean) / self.compress_above)
+        embeddings = self.network.embed(windows, extras)
+        logits = self.network.output(embeddings)[:, 0]
+        return self.sequence.summarise(logits, embeddings) if self.reach else logits
 
     def reach_seconds(self) -> tuple[float, float]:
         smoothed = frames_in(self.median_seconds[NAME], 1 / self.target.hop) // 2
-        reach = (self.settings()["window_seconds"] / 2) + float(smoothed * self.target.hop)
+        reach = (self.settings()["window_seconds"] / 2) + float(
+            (smoothed + self.reach) * self.target.hop
+        )
         return reach, reach
 
     def _cut(self, signal: Stream, grid: Timed) -> tuple[Tensor, Tensor, np.ndarray]:
@@ -98,29 +120,40 @@ class AccelCNN(Scorer):
 
     def infer(self, inputs: Mapping[str, Stream]) -> Stream:
         grid = self.target.grid(inputs["accel"])
+        if not len(grid):
+            return Stream(np.empty((0, 1)), grid.rate, grid.start, self.target.names)
         frames, firsts, present = self._cut(inputs["accel"], grid)
         windows = Windows([(frames, firsts, firsts)], self.frames, self.device)
-        scores = np.full((len(grid), 1), np.nan)
-        for index in torch.arange(len(grid))[present].split(_WINDOWS_AT_ONCE):
-            if len(index):
-                scores[index.numpy(), 0] = self(windows[index][0]).double().sigmoid().cpu().numpy()
-        return Stream(scores, grid.rate, grid.start, self.target.names)
+        outputs = torch.cat([self(windows[i][0]) for i in torch.arange(len(grid)).split(_AT_ONCE)])
+        if self.reach:
+            outputs = outputs * torch.from_numpy(present).to(outputs)[:, None]
+            outputs = self.sequence(functional.pad(outputs, (0, 0, self.reach, self.reach)))
+        scores = np.where(present, outputs.double().sigmoid().cpu().numpy(), np.nan)
+        return Stream(scores[:, None], grid.rate, grid.start, self.target.names)
 
-    def training_windows(self, examples: Sequence[Example]) -> Windows:
-        pieces = []
+    def training_windows(self, examples: Sequence[Example]) -> Batchable:
+        rate = fraction(self.settings()["source"].rate_hz)
+        offsets = frames_in(self.target.hop, rate) if self.shift and not self.reach else 1
+        offsets, pieces = max(1, offsets), []
         for example in examples:
             signal = self.inputs_of(example)["accel"]
-            grid = self.target.grid(signal)
+            grid = self.target.grid(signal, self.target.hop / offsets)
             frames, firsts, present = self._cut(signal, grid)
-            labels = self.target.on(example.labels[NAME], grid)
-            keep = present & labels.valid
-            pieces.append((frames, firsts[keep], torch.tensor(labels.values[keep, 0]).float()))
+            wanted = self.target.on(example.labels[NAME], grid).values[:, 0]
+            labels = torch.tensor(np.where(present, wanted, np.nan), dtype=torch.float32)
+            if self.reach:
+                pieces.append((frames, firsts, torch.stack([labels, torch.tensor(present)], dim=1)))
+            else:
+                pieces.append((frames, firsts[labels.isfinite()], labels[labels.isfinite()]))
         windows = Windows(pieces, self.frames, self.device)
-        if len(windows) and len(windows.targets.unique()) == 1:
+        labels = windows.targets[:, 0] if self.reach else windows.targets
+        if (labels == 0).any() != (labels == 1).any():
             raise InputError(
                 "Every training label is the same. Check `data.tables.labels` and the clocks."
             )
-        return windows
+        if self.reach:
+            return Sequences(windows, [len(firsts) for _, firsts, _ in pieces], self.reach)
+        return OneOfEach(windows, offsets)
 
     def on_train_epoch_start(self) -> None:
         # Drawn in bulk: making a batch's rotations would cost a tenth of its step.
@@ -128,13 +161,22 @@ class AccelCNN(Scorer):
             self.device
         )
 
-    def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
-        windows, labels = batch
-        if self.rotate or self.gain:
-            windows = (
-                windows @ self.mixings[torch.randint_like(labels, _MIXINGS, dtype=torch.int64)]
-            )
-        loss = functional.binary_cross_entropy_with_logits(self(windows), labels)
+    def training_step(self, batch: tuple[Tensor, ...], index: int) -> Tensor:
+        windows, labels = batch[:2]
+        if self.rotate or self.gain:  # all the windows of a sequence alike
+            chosen = torch.randint(_MIXINGS, (len(labels),), device=labels.device)
+            mixed = windows.reshape(len(labels), -1, self.channels) @ self.mixings[chosen]
+            windows = mixed.view(windows.shape)
+        outputs = self(windows)
+        if self.reach:
+            summaries = outputs.unflatten(0, batch[2].shape) * batch[2][..., None]
+            known, alone = labels.isfinite(), summaries[:, self.reach : -self.reach, 0]
+            # The CNN keeps a loss of its own, so that it does not lean on its neighbours.
+            both = torch.stack([self.sequence(summaries), alone])
+            losses = _cross_entropy(both, labels.nan_to_num().expand_as(both), reduction="none")
+            loss = (losses * known).sum() / (2 * known.sum())
+        else:
+            loss = _cross_entropy(outputs, labels)
         self.log_loss(loss, index)
         return loss
 

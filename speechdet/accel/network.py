@@ -76,6 +76,7 @@ class AccelNet(nn.Module):
         widths: Channels of the five convolutions.
         hidden_units: Of the two dense layers.
         dropout: Before each dense layer.
+        extras: Further values for each window, which join at the first dense layer.
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class AccelNet(nn.Module):
         widths: Sequence[int] = (24, 64, 96, 96, 64),
         hidden_units: int = 192,
         dropout: float = 0.5,
+        extras: int = 0,
     ) -> None:
         super().__init__()
         self.dropout = dropout
@@ -94,22 +96,32 @@ class AccelNet(nn.Module):
         for _ in range(3):
             frames = (frames - 1) // 2
         self.dense = nn.ModuleList(
-            nn.Linear(inputs, hidden_units) for inputs in (frames * widths[-1], hidden_units)
+            nn.Linear(inputs, hidden_units)
+            for inputs in (frames * widths[-1] + extras, hidden_units)
         )
         self.output = nn.Linear(hidden_units, 1)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 _initial(layer.weight, layer.in_features)
 
-    def forward(self, windows: Tensor) -> Tensor:
+    def forward(self, windows: Tensor, extras: Tensor | None = None) -> Tensor:
+        return self.output(self.embed(windows, extras))[:, 0]
+
+    def embed(self, windows: Tensor, extras: Tensor | None = None) -> Tensor:
+        """The last hidden layer, ``(batch, hidden_units)``."""
         second, third, fourth, fifth = self.convolutions
         # ReLU commutes with a maximum, and has half as much to do after it.
         signal = _pool(self.first(windows.transpose(0, 1).unfold(0, 5, 1).flatten(2))).relu()
         signal = _pool(second(signal)).relu()
         signal = _pool(fifth(fourth(third(signal).relu_()).relu_()))
         hidden = signal.transpose(0, 1).flatten(1).relu()
-        for layer in self.dense:
-            if self.training and self.dropout:  # several times faster than dropout's own sampler
-                hidden = hidden * torch.rand_like(hidden).ge_(self.dropout).div_(1 - self.dropout)
-            hidden = layer(hidden).relu_()
-        return self.output(hidden)[:, 0]
+        hidden = self._drop(hidden)
+        if extras is not None:
+            hidden = torch.cat([hidden, extras], dim=1)
+        return self.dense[1](self._drop(self.dense[0](hidden).relu_())).relu_()
+
+    def _drop(self, hidden: Tensor) -> Tensor:
+        """Dropout, several times faster than with its own sampler."""
+        if not (self.training and self.dropout):
+            return hidden
+        return hidden * torch.rand_like(hidden).ge_(self.dropout).div_(1 - self.dropout)

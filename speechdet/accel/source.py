@@ -20,8 +20,8 @@ class Acceleration(Source):
 
     Args:
         rate_hz: The rate that any input is brought to.
-        scale: `axis` gives each axis unit variance. `joint` divides all by one number, which keeps
-            the direction of a movement.
+        scale: `axis` gives each axis zero mean and unit variance. `joint` subtracts the median,
+            which is the usual posture, and divides all axes by one number, which keeps directions.
     """
 
     rate_hz: float = 20.0
@@ -38,7 +38,8 @@ class Acceleration(Source):
             raise InputError(f"{file.path}: no row has a value in every channel.")
         variance = present.var(axis=0)
         spread = np.sqrt(variance if self.scale == "axis" else variance.mean())
-        values = (signal.values - present.mean(axis=0)) / np.where(spread > 0, spread, 1)
+        centre = present.mean(axis=0) if self.scale == "axis" else np.median(present, axis=0)
+        values = (signal.values - centre) / np.where(spread > 0, spread, 1)
         if not variance.any():  # a dead sensor
             values[:] = np.nan
         yield replace(signal, values=values.astype(np.float32))

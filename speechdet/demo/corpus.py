@@ -21,12 +21,15 @@ def _turns(
     while start < seconds - 1:
         end = min(seconds, start + 1.5 + rng.gamma(2, 1.5))
         turns[speaker].append((round(start, 2), round(end, 2)))
-        start, speaker = end + rng.normal(0.3, 0.4), (speaker + rng.integers(1, people)) % people
+        start, speaker = (
+            end + rng.normal(0.3, 0.4),
+            (speaker + int(rng.integers(1, people))) % people,
+        )
     return turns
 
 
 def simulate(
-    folder: Path, groups: int = 4, seconds: float = 90, with_video: bool = True, seed: int = 0
+    folder: Path, groups: int = 6, seconds: float = 60, with_video: bool = True, seed: int = 0
 ) -> Path:
     """Write the corpus into ``folder``, and return its manifest."""
     rng, times = (

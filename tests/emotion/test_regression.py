@@ -46,7 +46,7 @@ def test_the_closed_form_equals_scikit_learn_on_the_stacked_matrix(shape, unlabe
     )
     inputs, targets = np.vstack(inputs), np.vstack(targets)
     oracle = Ridge(0.1 * len(inputs) * inputs.var(axis=0).mean()).fit(inputs, targets)
-    monkeypatch.setattr(readout, "_CHUNK_VALUES", 1000)
+    monkeypatch.setattr(readout, "_MIN_BLOCK_FRAMES", 16)
     ours = readout.linear_response(torch.tensor(features), basis, *equations.finish().solve(0.1))
     np.testing.assert_allclose(ours, oracle.predict(stacked(features, *shape)), atol=1e-8)
 

@@ -7,6 +7,8 @@ model:
     span_seconds: 1.0
     hop_seconds: 1.0
     compress_above: null
+    posture: false
+    shift: false
     rotate: false
     gain: 0.0
 optimizer:

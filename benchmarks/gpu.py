@@ -1,0 +1,80 @@
+"""Every preset fitted on a GPU, and its checkpoint scored on the GPU and on the CPU.
+
+python -m benchmarks.gpu [PRESET...]
+
+The corpora are the demo's, which are simulated. The training benchmarks follow.
+"""
+
+import contextlib
+import io
+import json
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import emotion.demo.corpus
+import speechdet.demo.corpus
+from benchmarks import accel, regression
+from framescore import Scorer, load_model
+from framescore.commands import training
+from framescore.commands.presets import preset_names
+from framescore.data.cache import Cache
+from framescore.data.examples import Example
+from framescore.data.manifest import read_manifest
+
+EXTRACTOR = "emotion/bottleneck"
+NEEDS_DOWNLOAD = "emotion/audio_encoder"
+
+
+def arguments(preset: str, extractor: Path | None) -> list[str]:
+    if preset == "emotion/paper/fusion_arousal":
+        options = {"bottleneck_arousal": {"model.extractor": str(extractor)}}
+        return [f"--model.options={json.dumps(options)}"]
+    if "/paper/" in preset and any(word in preset for word in ("bottleneck", "task")):
+        return [f"--model.extractor={extractor}"]
+    if preset == "emotion/features":  # any table will do
+        return ["--model.source.role=landmarks"]
+    return []
+
+
+def fit_presets(presets: list[str], root: Path) -> None:
+    manifests = {
+        "speechdet": speechdet.demo.corpus.simulate(root / "speechdet"),
+        "emotion": emotion.demo.corpus.simulate(root / "emotion"),
+    }
+    extractor = None
+    print("preset | fit, with features not yet cached (s) | scores, GPU against CPU")
+    for preset in presets:
+        manifest = manifests[preset.partition("/")[0]]
+        if preset == EXTRACTOR:
+            manifest = manifest.parent / "phones" / "manifest.csv"
+        args = [f"--config={preset}", f"--data.manifest={manifest}", f"--data.cache_dir={root}"]
+        args += [f"--trainer.default_root_dir={root}", "--trainer.accelerator=gpu"]
+        args += ["--trainer.enable_progress_bar=false", *arguments(preset, extractor)]
+        began = time.perf_counter()
+        with contextlib.redirect_stdout(io.StringIO()):
+            checkpoint = training.run("fit", args).run_folder / "model.ckpt"
+        seconds, model, difference = time.perf_counter() - began, load_model(checkpoint), ""
+        if isinstance(model, Scorer):
+            example = Example(read_manifest(manifest)[0], Cache(root), model.sources, {})
+            on_cpu, on_gpu = model.score(example), model.cuda().score(example)
+            difference = f"{np.nanmax(np.abs(on_cpu.values - on_gpu.values)):.0e}"
+        else:
+            extractor = checkpoint
+        print(f"{preset} | {seconds:.1f} | {difference}", flush=True)
+
+
+def main(presets: list[str]) -> None:
+    others = [name for name in preset_names() if name not in (EXTRACTOR, NEEDS_DOWNLOAD)]
+    with TemporaryDirectory() as root:
+        fit_presets(presets or [EXTRACTOR, *others], Path(root))
+    if not presets:
+        accel.main("gpu")
+        regression.main("gpu")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
