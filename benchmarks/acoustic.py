@@ -115,15 +115,17 @@ def robustness(data: Path, crossval: Path, folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"speed": speed, "memory": memory, "robustness": robustness}
+    # Memory comes first, because a child process inherits its parent's peak.
+    parts = {"memory": memory, "speed": speed, "robustness": robustness}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--run", type=Path, default=Path("runs/audio"))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        for name in arguments.parts:
-            parts[name](arguments.data, arguments.run, Path(folder))
+        for name, part in parts.items():
+            if name in arguments.parts:
+                part(arguments.data, arguments.run, Path(folder))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class Layout:
                 layout.squares.extend(column + len(names) for column in columns)
                 layout.squared.extend(columns)
                 deviations += [f"{frames}_{name}_sd" for name in names]
-        return cls(**vars(layout) | {"names": (*means, *deviations)})
+        return replace(layout, names=(*means, *deviations))
 
 
 def frame_terms(groups: dict[str, Group]) -> np.ndarray:
