@@ -13,7 +13,7 @@ model:
     train_hop_seconds: 0.5
     windows_per_person: 200
     costs: [0.01, 0.1, 1, 10]
-    learning_rate: 0.001
+    learning_rate: 0.003
 data:
   batch_size: 32
 trainer:

@@ -72,7 +72,7 @@ class DiagonalMixture(nn.Module):
         """
         powers = _powers(descriptors[int(offsets[0]) : int(offsets[-1])], self.centre)
         rows, components, posteriors, _ = _posteriors(powers @ self._coefficients().T)
-        bags = torch.repeat_interleave(offsets.diff())[rows]
+        bags = torch.repeat_interleave(offsets.diff()).index_select(0, rows)
         shape = (len(offsets) - 1, len(self.logits))
         return collect(powers, rows, bags, components, shape, posteriors)
 
@@ -174,11 +174,13 @@ def _posteriors(scores: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         The rows, components and values of the posteriors, and each row's log-likelihood.
     """
     best = scores.detach().amax(1)
-    headroom = (scores.detach() - best[:, None]).sub_(math.log(torch.finfo(scores.dtype).eps))
+    relative = scores - best[:, None]
+    headroom = relative.detach() - math.log(torch.finfo(scores.dtype).eps)
     rows, components = headroom.relu_().bool().nonzero(as_tuple=True)  # a NaN stays in sight
-    odds = torch.exp(scores[rows, components] - best[rows])
+    # index_select, here and in `collect`, is several times faster than indexing, in both passes.
+    odds = relative.flatten().index_select(0, rows * scores.shape[1] + components).exp()
     totals = torch.zeros_like(best).index_add(0, rows, odds)
-    return rows, components, odds / totals[rows], best + totals.log()
+    return rows, components, odds / totals.index_select(0, rows), best + totals.log()
 
 
 def _spread(descriptors: Tensor) -> Tensor:

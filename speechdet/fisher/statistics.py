@@ -65,11 +65,11 @@ def collect(
     keys, order = torch.sort(bags * shape[1] + components, stable=True)
     keys, sizes = torch.unique_consecutive(keys, return_counts=True)
     sums = embedding_bag(
-        rows[order],
+        rows.index_select(0, order),
         table,
         sizes.cumsum(0) - sizes,
         mode="sum",
-        per_sample_weights=None if weights is None else weights[order],
+        per_sample_weights=None if weights is None else weights.index_select(0, order),
     )
     return Blocks(keys // shape[1], keys % shape[1], sums, shape)
 
