@@ -14,3 +14,4 @@ model:
     ridge: [0.01, 0.1, 0.3, 1, 3, 10, 30]
     median_seconds: [0, 2, 4, 6]
     rescale: true
+    saturate: true

@@ -10,7 +10,7 @@ import numpy as np
 
 from emotion.acoustic.descriptors import Group, describe
 from emotion.acoustic.source import RATE, START_SECONDS, AcousticStatistics
-from emotion.acoustic.statistics import CENTRING, POOLED_FRAMES, PRIOR_FRAMES, Layout, frame_terms
+from emotion.acoustic.statistics import POOLED_FRAMES, Layout, frame_terms
 from emotion.audio.checks import check_rate, check_samples
 from emotion.audio.decode import probe
 from emotion.audio.resample import resample_chunks
@@ -121,24 +121,17 @@ class _RunningStatistics:
 
     def __init__(self, layout: Layout, window_rows: int) -> None:
         self.layout = layout
-        self._counts, self._means = np.array(layout.counts), np.array(layout.means)
         self._window = np.zeros((window_rows, len(layout.counts)))
         self._totals = np.zeros(len(layout.counts))
 
     def add(self, rows: np.ndarray) -> np.ndarray:
         """From the next rows' summed `frame_terms` to their ``(rows, statistics)``."""
-        layout, counts, added = self.layout, self._counts, rows.sum(axis=0)
-        self._totals = self._totals * np.exp(-added[counts] / MEMORY_FRAMES) + added
-        average = self._totals / np.maximum(self._totals[counts], 1)
-        average[counts] = 1
+        layout, added = self.layout, rows.sum(axis=0)
+        self._totals = self._totals * np.exp(-added[layout.counts] / MEMORY_FRAMES) + added
         width, held = len(self._window), np.concatenate([self._window[1:], rows])
         self._window = held[-width:]
         sums = np.stack([held[row : row + width].sum(axis=0) for row in range(len(rows))])
-        sums += PRIOR_FRAMES * average
-        moments = sums / sums[:, counts]
-        means = moments[:, self._means] - CENTRING * average[self._means] * layout.relative
-        variances = moments[:, layout.squares] - moments[:, layout.squared] ** 2
-        return np.hstack([means, np.sqrt(variances.clip(0))], dtype=np.float32)
+        return layout.statistics(sums, layout.average(self._totals)).astype(np.float32)
 
 
 def _describe(waveform: Waveform, level: float, speech: np.ndarray) -> dict[str, Group]:

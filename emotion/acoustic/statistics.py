@@ -57,6 +57,20 @@ class Layout:
                 deviations += [f"{frames}_{name}_sd" for name in names]
         return replace(layout, names=(*means, *deviations))
 
+    def average(self, totals: np.ndarray) -> np.ndarray:
+        """The average frame's terms, from their sums over a recording."""
+        average = totals / np.maximum(totals[self.counts], 1)
+        average[self.counts] = 1  # even for a kind of frame that never occurs
+        return average
+
+    def statistics(self, sums: np.ndarray, average: np.ndarray) -> np.ndarray:
+        """``(rows, statistics)`` from each window's summed terms."""
+        sums = sums + PRIOR_FRAMES * average
+        moments = sums / sums[:, self.counts]
+        means = moments[:, self.means] - CENTRING * average[self.means] * self.relative
+        variances = moments[:, self.squares] - moments[:, self.squared] ** 2
+        return np.hstack([means, np.sqrt(variances.clip(0))])
+
 
 def frame_terms(groups: dict[str, Group]) -> np.ndarray:
     """``(frames, columns)``: for each group a 1, the values and their squares, or else zeros."""
@@ -85,13 +99,8 @@ def window_statistics(
             pooled = np.add.reduceat(frames, np.arange(0, len(frames), POOLED_FRAMES))
             totals += pooled.sum(axis=0)
             spool.write(pooled.tobytes())
-        average = totals / np.maximum(totals[layout.counts], 1)
-        average[layout.counts] = 1  # even for a kind of frame that never occurs
+        average = layout.average(totals)
         spool.seek(0)
         stored = iter(lambda: spool.read(_CHUNK_ROWS * totals.nbytes), b"")
         for sums in window_sums((np.frombuffer(b).reshape(-1, len(totals)) for b in stored), width):
-            sums += PRIOR_FRAMES * average
-            moments = sums / sums[:, layout.counts]
-            means = moments[:, layout.means] - CENTRING * average[layout.means] * layout.relative
-            variances = moments[:, layout.squares] - moments[:, layout.squared] ** 2
-            yield np.hstack([means, np.sqrt(variances.clip(0))])
+            yield layout.statistics(sums, average)

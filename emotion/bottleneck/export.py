@@ -1,10 +1,12 @@
 """`framescore extract bottleneck`."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from emotion.bottleneck.source import BottleneckFeatures
 from emotion.export import Format, export_features
 from framescore.data.recording import Recording
+from framescore.files import content_hash
 
 
 def extract_bottleneck(
@@ -25,4 +27,11 @@ def extract_bottleneck(
         rate_hz: Frames a second, up to 100.
         int8: Use 8-bit integers for the largest layers, where the processor is quicker at them.
     """
-    export_features(BottleneckFeatures(extractor, rate_hz, int8), recordings, out, format)
+    content = content_hash(Path(extractor)) if Path(extractor).is_file() else None
+    export_features(_loaded(extractor, content, rate_hz, int8), recordings, out, format)
+
+
+@lru_cache(maxsize=1)
+def _loaded(extractor: str, _content: str | None, rate_hz: float, int8: bool) -> BottleneckFeatures:
+    """`extract` calls once for each recording, and loading takes longer than a short one."""
+    return BottleneckFeatures(extractor, rate_hz, int8)

@@ -78,16 +78,19 @@ def _options() -> dict[str, dict[str, Any]]:
         "extractor": {
             "model.hidden_units": 64,
             "model.bottleneck_units": 12,
-            "trainer.max_epochs": 8,
+            "data.batch_size": 64,
+            "trainer.max_epochs": 16,
         }
     }
     for system in PAPER.systems:
         own = options[system.name] = {}
         if not system.name.startswith("fusion"):
-            own |= {"model.ridge": 1.0, "model.pca": 12, "model.median_seconds": 2}
+            own |= {"model.ridge": 0.3, "model.pca": 12, "model.median_seconds": 2}
+        own["model.rescale"] = True
         if system.name.startswith("appearance"):
             small = {"rate_hz": 12.5, "face_pixels": 48, "sketch_size": 256}
             own |= {f"model.source.otherwise.{key}": value for key, value in small.items()}
+    options["fusion_arousal"] |= {"model.cautious": True}
     options["geometry_valence"] |= {"model.hidden_units": 32, "model.learning_rate": 0.005}
     options["fusion_valence"] |= {"model.hidden_units": 32, "model.learning_rate": 0.005}
     return options

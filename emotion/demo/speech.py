@@ -1,4 +1,4 @@
-"""Simulate a voice whose loudness, pitch and tempo follow arousal, imperfectly."""
+"""Simulate a voice whose loudness, pitch, tempo and wording follow arousal, imperfectly."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +32,8 @@ _LANGUAGES = {
     "south": (("a", "i", "u", "y"), ("s", "x")),
 }
 _PAUSE = ""
+# The same sounds in either order: a cue that phone features see and long statistics do not.
+_GLIDES = (("a-", "-i"), ("i-", "-a"))
 
 _HOP = 128  # between half-overlapping frames, each filtered as one phone
 _FREQUENCIES_HZ = fft.rfftfreq(2 * _HOP, 1 / SAMPLE_RATE_HZ)
@@ -108,13 +110,16 @@ def _speak(
         return slow_noise(len(times), _CONTROL_RATE_HZ, rng, over_seconds)
 
     felt_times = np.arange(len(arousal)) / rate_hz
-    effort = np.interp(times, felt_times, arousal) + 0.2 * wander(2.0)
+    aroused = np.interp(times, felt_times, arousal)
+    effort, tension, wording = (aroused + error * wander(2.0) for error in (1.0, 0.25, 0.25))
+    effort /= 2
     ease = np.tanh(np.interp(times, felt_times, valence) + 0.5 * wander(2.0))
-    phones = _phones(language, voice.syllable_seconds * 2 ** (-0.4 * effort), seconds, rng)
+    syllable_seconds = voice.syllable_seconds * 2 ** (-0.4 * effort)
+    phones = _phones(language, syllable_seconds, wording, seconds, rng)
     spoken = np.searchsorted([phone.start_seconds for phone in phones], times, "right") - 1
     voiced, unvoiced = _envelopes(voice, [phone.label for phone in phones])
 
-    pitch_hz = voice.pitch_hz * 2 ** (0.45 * effort + 0.08 * wander(0.15))
+    pitch_hz = voice.pitch_hz * 2 ** (0.6 * tension + 0.08 * wander(0.15))
     # Effort brightens a voice; unease makes it breathy.
     tilt = (1 + _FREQUENCIES_HZ / 500) ** (0.4 * effort[:, None] - 0.4)
     breath = 0.2 * 2 ** (-1.2 * ease[:, None])
@@ -128,9 +133,13 @@ def _speak(
 
 
 def _phones(
-    language: str, syllable_seconds: NDArray, seconds: float, rng: np.random.Generator
+    language: str,
+    syllable_seconds: NDArray,
+    wording: NDArray,
+    seconds: float,
+    rng: np.random.Generator,
 ) -> list[Interval]:
-    """Phrases of syllables between pauses, at a tempo given for each control frame."""
+    """Phrases of syllables between pauses, with a tempo and wording for each control frame."""
     vowels, fricatives = _LANGUAGES[language]
     phones, now = [], 0.0
     while now < seconds:
@@ -138,7 +147,11 @@ def _phones(
         for _ in range(rng.integers(4, 10)):
             if rng.random() < 0.7:
                 phrase.append((fricatives[rng.integers(len(fricatives))], rng.uniform(0.3, 0.5)))
-            phrase.append((vowels[rng.integers(len(vowels))], rng.uniform(0.5, 0.9)))
+            if rng.random() < 0.5:
+                glide = _GLIDES[int(rng.normal(wording[int(now * _CONTROL_RATE_HZ)], 0.5) < 0)]
+                phrase += [(half, 0.35) for half in glide]
+            else:
+                phrase.append((vowels[rng.integers(len(vowels))], rng.uniform(0.5, 0.9)))
         for label, length in phrase:
             if now < seconds:
                 end = round(now + length * syllable_seconds[int(now * _CONTROL_RATE_HZ)], 3)
@@ -156,7 +169,7 @@ def _envelopes(voice: _Voice, labels: list[str]) -> tuple[NDArray, NDArray]:
         shapes[label] = (2 * (_FORMANT_LEVELS / np.hypot(1, distance)).sum(axis=0), 0 * hz)
     for label, (centre, width, level) in _FRICATIVES.items():
         shapes[label] = (0 * hz, level / (1 + ((hz - centre) / width) ** 2))
-    gains = np.array([shapes[label] for label in labels])
+    gains = np.array([shapes[label.strip("-")] for label in labels])
     return gains[:, 0], gains[:, 1]
 
 

@@ -132,13 +132,28 @@ class NormalEquations:
         self._cross += lagged_products(targets, padded, self.context)
 
         spectra = (_transform_size(self.context) // 2 + 1) * self.channels**2
-        if self.functions <= 3 or 2 * count < len(padded) or spectra > _MAX_SPECTRA_VALUES:
+        if self.context <= 3 or 2 * count < len(padded):
             self._add_windows(padded, used, 1)  # few enough to multiply out
-            return
+        elif self.functions <= 3 or spectra > _MAX_SPECTRA_VALUES:
+            self._add_filtered(padded, used)
+        else:
+            self._add_lagged(padded, used)
+
+    def _add_lagged(self, padded: Tensor, used: Tensor) -> None:
         loop = torch.cat([padded, padded[: self.context - 1]])
         lagged = lagged_products(padded, loop, self.context)
         self._lagged = lagged if self._lagged is None else self._lagged.add_(lagged)
         self._add_windows(loop, functional.pad(~used, (0, self.context - 1), value=True), -1)
+
+    def _add_filtered(self, padded: Tensor, chosen: Tensor) -> None:
+        """Stack a block at a time, by FFT: for few functions, or too many pairs of channels."""
+        size = _transform_size(max(self.context, 512))
+        hop, filters = size - self.context + 1, torch.fft.rfft(self.basis, size).conj_physical()
+        for first in range(0, len(chosen), hop):
+            spectra = torch.fft.rfft(padded[first : first + size].T, size)[:, None] * filters
+            rows = chosen[first : first + hop]
+            stacked = torch.fft.irfft(spectra, size).flatten(0, 1)[:, : len(rows)] * rows
+            self._gram.addmm_(stacked, stacked.T)
 
     def _add_windows(self, padded: Tensor, chosen: Tensor, sign: int) -> None:
         at_once = max(64, _CHUNK_VALUES // (self.channels * self.context))

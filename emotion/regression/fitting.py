@@ -150,6 +150,8 @@ class Fitting:
                 values[~recording.valid] = np.nan
                 curve = Stream(values[:, None], recording.grid.rate, recording.grid.start)
                 curves.append((curve, recording.gold[name]))
+        if self.model.rescale and self.model.saturate:
+            stage.fit_bounds(curves)
         stage.calibrate(curves, medians, self.model.rescale)
 
     def _rated(self, examples: Sequence[Example]) -> list[Rated]:

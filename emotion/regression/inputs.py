@@ -14,6 +14,32 @@ from framescore.stream import Grid, Stream, Timed
 _CHUNK_VALUES = 2**22
 
 
+class GatedProjection(Projection):
+    """Gives the principal components twice: as they are, and signed by the first of them.
+
+    A linear regressor on these has one set of weights at either end of the features' main axis. In
+    speech that is vocal effort, and what marks pleasure in a lively voice is not what does in a
+    subdued one.
+    """
+
+    gate: Tensor
+
+    def __init__(self, width: int, components: int | None) -> None:
+        super().__init__(width, components or width)
+        self.register_buffer("gate", torch.tensor(0.0))
+        self.outputs *= 2
+
+    def fit(self, moments: Moments) -> None:
+        super().fit(moments)
+        assert self.axes is not None
+        axis = (self.scale * self.axes[:, 0]).double()
+        self.gate.copy_((axis @ moments.covariance @ axis).clamp_min(1e-12).rsqrt())
+
+    def forward(self, rows: Tensor, limit: float | None = None) -> Tensor:
+        components = super().forward(rows, limit)
+        return torch.cat([components, components * (self.gate * components[..., :1]).tanh()], -1)
+
+
 class Frames:
     """Feature streams side by side, read in chunks.
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 import emotion
 from emotion.ratings import DIMENSIONS, RaterCurves, Ratings
 from emotion.regression.fitting import Fitting
-from emotion.regression.inputs import Frames
+from emotion.regression.inputs import Frames, GatedProjection
 from emotion.regression.output import OutputStage
 from emotion.regression.readout import ContextShape, LinearReadout, NetworkReadout
 from framescore.data.examples import Example
@@ -43,6 +43,7 @@ class ContextRegressor(Scorer):
         normalise_recordings: Standardise features within each recording, which erases its level.
         limit_deviations: Squash standardised features into this range, against outliers.
         pca: Principal components to keep.
+        gated: Let the weights vary along the features' first principal component.
         context_seconds: The length of the stacked context.
         context_step: Keep every so many frames of it.
         dct_coefficients: Hamming-DCT coefficients of the context. By default it is only stacked.
@@ -55,6 +56,7 @@ class ContextRegressor(Scorer):
         speech_only: Train only on frames where the recording's `audio` has speech.
         median_seconds: The median filter's length, for both dimensions or for each.
         rescale: Give the scores the mean and spread of the training ratings.
+        saturate: Before that, squash them into two standard deviations, as ratings have bounds.
     """
 
     fitted: Tensor
@@ -68,6 +70,7 @@ class ContextRegressor(Scorer):
         normalise_recordings: bool = False,
         limit_deviations: float | None = None,
         pca: int | None = None,
+        gated: bool = False,
         context_seconds: Choices = 0.0,
         context_step: int = 1,
         dct_coefficients: int | None = None,
@@ -79,6 +82,7 @@ class ContextRegressor(Scorer):
         speech_only: bool = False,
         median_seconds: Choices | dict[str, Choices] = 0.0,
         rescale: bool = False,
+        saturate: bool = False,
     ) -> None:
         sources = {"features": source} if source else {}
         if extractor:
@@ -88,6 +92,7 @@ class ContextRegressor(Scorer):
             raise InputError("This model needs `--model.extractor` or a `--model.source`.")
         super().__init__(locals(), sources, Ratings(dimensions))
         self.rate_hz, self.pca, self.hidden_units = rate_hz, pca, hidden_units
+        self.gated, self.saturate = gated, saturate
         self.normalise_recordings, self.limit = normalise_recordings, limit_deviations
         self.shape, self.learning_rate = ContextShape(context_step, dct_coefficients), learning_rate
         self.contexts, self.ridges = _listed(context_seconds), _listed(ridge)
@@ -104,6 +109,8 @@ class ContextRegressor(Scorer):
             raise InputError("Every weight in `raters` must be above 0.")
         if min(context_step, pca or 1, dct_coefficients or 1) < 1:
             raise InputError("`context_step`, `pca` and `dct_coefficients` must be at least 1.")
+        if saturate and not rescale:
+            raise InputError("`saturate` needs `rescale`, which restores the ratings' spread.")
         self.rescale, self.automatic_optimization = rescale, bool(hidden_units)
         searched = [self.contexts, self.ridges, self.delays]
         if hidden_units and max(map(len, searched)) > 1:
@@ -124,7 +131,8 @@ class ContextRegressor(Scorer):
 
     def build(self) -> None:
         self.rate = Fraction(self.structure["rate"])
-        self.projection = Projection(sum(map(len, self.structure["channels"].values())), self.pca)
+        width = sum(map(len, self.structure["channels"].values()))
+        self.projection = (GatedProjection if self.gated else Projection)(width, self.pca)
         weights = {name: list(raters.values()) or [1.0] for name, raters in self.raters.items()}
         self.sizes = [len(each) for each in weights.values()]
         self.stages: Any = nn.ModuleDict({name: OutputStage(w) for name, w in weights.items()})

@@ -23,6 +23,8 @@ class OutputStage(nn.Module):
     mix: Tensor
     delay_frames: Tensor
     median_seconds: Tensor
+    middle: Tensor
+    reach: Tensor
     gain: Tensor
     shift: Tensor
 
@@ -30,8 +32,9 @@ class OutputStage(nn.Module):
         super().__init__()
         self.register_buffer("mix", torch.tensor(weights, dtype=torch.float64) / sum(weights))
         self.register_buffer("delay_frames", torch.tensor(0))
-        for name, value in (("median_seconds", 0), ("gain", 1), ("shift", 0)):
-            self.register_buffer(name, torch.tensor(value, dtype=torch.float64))
+        for name in ("median_seconds", "middle", "reach", "shift"):
+            self.register_buffer(name, torch.zeros((), dtype=torch.float64))
+        self.register_buffer("gain", torch.ones((), dtype=torch.float64))
 
     def delayed(self, regress: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
         """A regressor's ``(frames, outputs)`` at the times when the raters would give them."""
@@ -40,7 +43,7 @@ class OutputStage(nn.Module):
 
     def finish(self, raw: Stream) -> np.ndarray:
         """One channel of averaged outputs, smoothed and scaled, ``(frames, 1)``."""
-        smooth = _smooth(raw, float(self.median_seconds))
+        smooth = self._smooth(raw, float(self.median_seconds))
         return smooth.values * float(self.gain) + float(self.shift)
 
     def calibrate(
@@ -56,7 +59,7 @@ class OutputStage(nn.Module):
         sums = np.zeros((len(medians), 6))
         for raw, gold in curves:
             for row, seconds in zip(sums, medians, strict=True):
-                pair = np.hstack([align(_smooth(raw, seconds), gold).values, gold.values])
+                pair = np.hstack([align(self._smooth(raw, seconds), gold).values, gold.values])
                 p, y = pair[np.isfinite(pair).all(axis=1)].T
                 row += [len(p), p.sum(), y.sum(), p @ p, y @ y, p @ y]
         sums = np.sum(gather([sums]), axis=0)
@@ -70,6 +73,18 @@ class OutputStage(nn.Module):
             self.gain.fill_(gain)
             self.shift.fill_(y[best] - gain * p[best])
 
+    def fit_bounds(self, curves: Sequence[tuple[Stream, Stream]]) -> None:
+        """Squash outputs into two standard deviations of those in ``calibrate``'s curves."""
+        sums = np.zeros(3)
+        for raw, _ in curves:
+            values = raw.values[raw.valid, 0]
+            sums += [len(values), values.sum(), values @ values]
+        count, total, squares = np.sum(gather([sums]), axis=0)
+        self.middle.fill_(mean := total / max(count, 1))
+        self.reach.fill_(2 * max(squares / max(count, 1) - mean**2, 0) ** 0.5)
 
-def _smooth(raw: Stream, seconds: float) -> Stream:
-    return median_filter(replace(raw, names=("score",)), {"score": seconds})
+    def _smooth(self, raw: Stream, seconds: float) -> Stream:
+        if reach := float(self.reach):
+            middle = float(self.middle)
+            raw = replace(raw, values=middle + reach * np.tanh((raw.values - middle) / reach))
+        return median_filter(replace(raw, names=("score",)), {"score": seconds})

@@ -1,15 +1,26 @@
 """`extract`: features for use elsewhere."""
 
 import inspect
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from jsonargparse import ArgumentParser
 
 from framescore import TASK_PACKAGES
-from framescore.commands.inputs import named_recordings, require_distinct
+from framescore.commands.inputs import named_recordings, protect, require_distinct
+from framescore.data.recording import LABEL_ROLES, Recording
 from framescore.errors import InputError, listing
+from framescore.files import PARTIAL_PREFIX, content_hash, write_text
 from framescore.lazy import resolve
+from framescore.progress import track
+from framescore.specs import digest
+
+_RECEIPTS = ".extracted"
 
 
 def run(command: str, args: list[str]) -> None:
@@ -26,15 +37,71 @@ def run(command: str, args: list[str]) -> None:
     parser.add_argument("files", nargs="*", help="FILE... or, for one recording, ROLE=FILE...")
     parser.add_argument("--manifest", help="every row of a manifest")
     parser.add_argument("--out", required=True, help="the folder for the features")
+    parser.add_argument("--overwrite", action="store_true", help="replace other results")
     names = parser.add_function_arguments(extractor, skip={"recordings", "out"})
     options = parser.parse_args(args[1:])
     recordings = named_recordings(options.files, options.manifest, role)
     require_distinct(recordings)
+    sharing = defaultdict(list)  # a crowd's video is decoded once
     for recording in recordings:
-        if role in recording.files and not recording.files[role].path.is_file():
-            raise InputError(f"{recording.files[role].path}: no such file.")
-    if not (recordings := [recording for recording in recordings if role in recording.files]):
+        if role in recording.files:
+            sharing[recording.files[role].path].append(recording)
+    if not sharing:
         raise InputError(f"`{command} {args[0]}` needs {role} files.")
-    settings = parser.instantiate_classes(options)
-    extractor(recordings, Path(options.out), **{name: settings[name] for name in names})
-    print(f"The features are in {options.out}")
+    if absent := [path for path in sharing if not path.is_file()]:
+        raise InputError(f"{listing(absent)}: no such file.")
+
+    instantiated = parser.instantiate_classes(options)
+    settings, out = {name: instantiated[name] for name in names}, Path(options.out)
+    inputs = [file.path for recording in recordings for file in recording.files.values()]
+    for group in track(sharing.values(), "Extracting"):
+        receipt = out / _RECEIPTS / _identity(target, settings, group)
+        if not _is_done(receipt, out):
+            files = _extract(extractor, group, settings, out, inputs, options.overwrite)
+            write_text(receipt, json.dumps(files))
+    print(f"The features are in {out}")
+
+
+def _identity(target: str, settings: dict[str, Any], recordings: Sequence[Recording]) -> str:
+    def known_by_content(value: Any) -> Any:
+        is_file = isinstance(value, str | Path) and Path(value).is_file()
+        return content_hash(Path(value)) if is_file else value
+
+    rows = [
+        [recording.id, role, known_by_content(file.path), file.key, file.offset, file.drift]
+        for recording in recordings
+        for role, file in recording.files.items()
+        if role not in LABEL_ROLES
+    ]
+    return digest([target, {name: known_by_content(v) for name, v in settings.items()}, rows])
+
+
+def _is_done(receipt: Path, out: Path) -> bool:
+    """Whether an earlier run wrote these very files, and they are still whole."""
+    return receipt.exists() and all(
+        _holds(out / name, stored) for name, stored in json.loads(receipt.read_text()).items()
+    )
+
+
+def _holds(path: Path, expected_hash: str) -> bool:
+    return path.is_file() and content_hash(path) == expected_hash
+
+
+def _extract(
+    extractor: Callable[..., None],
+    recordings: list[Recording],
+    settings: dict[str, Any],
+    out: Path,
+    inputs: Sequence[Path],
+    overwrite: bool,
+) -> dict[str, str]:
+    """Extract aside, move the results into ``out`` if they harm nothing, and hash them."""
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=out) as scratch:
+        extractor(recordings, Path(scratch), **settings)
+        hashes = {path.name: content_hash(path) for path in Path(scratch).iterdir()}
+        changed = [name for name in hashes if not _holds(out / name, hashes[name])]
+        protect([out / name for name in changed], inputs, overwrite)
+        for name in changed:
+            Path(scratch, name).replace(out / name)
+    return hashes

@@ -52,7 +52,7 @@ def require_distinct(recordings: Iterable[Recording]) -> None:
 def protect(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
     """Never replace an input, and replace nothing else unasked."""
     existing = [path for path in outputs if path.exists()]
-    reading = {path.resolve() for path in inputs}
+    reading = {path.resolve() for path in inputs} if existing else set()
     if clashes := [path for path in existing if path.resolve() in reading]:
         raise InputError(
             f"{listing(clashes)}: the result would replace this input. Change `--out`."

@@ -80,7 +80,8 @@ class Projection(nn.Module):
         if self.axes is not None:
             scale = self.scale.double()
             variances, axes = torch.linalg.eigh(moments.covariance * torch.outer(scale, scale))
-            variances, axes = variances.flip(0)[: self.outputs], axes.flip(1)[:, : self.outputs]
+            kept = self.axes.shape[1]
+            variances, axes = variances.flip(0)[:kept], axes.flip(1)[:, :kept]
             # An axis's sign is arbitrary: fix it, so that every device gives the same features.
             axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
             if self.whiten:

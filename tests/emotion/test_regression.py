@@ -132,6 +132,31 @@ def test_the_network_learns_what_no_line_can(tmp_path):
     assert min(pooled(metrics, "arousal"), pooled(metrics, "valence")) > 0.9
 
 
+def test_a_gate_lets_a_cue_change_its_meaning_along_the_main_axis(tmp_path):
+    def reversed_when_subdued(rng, frames, _person):
+        effort, cue = smooth_noise(rng, frames, 2, sigma=2).T
+        features = np.stack([effort, effort, effort, cue], axis=1)
+        return {"features": features, "arousal": cue * np.tanh(effort)}
+
+    corpus = feature_corpus(tmp_path, reversed_when_subdued)
+    truth = pd.read_csv(tmp_path / "arousal_0.csv").c0
+    assert scores_of(corpus, tmp_path / "gated", gated=True).arousal.corr(truth) > 0.98
+    assert abs(scores_of(corpus, tmp_path / "plain").arousal.corr(truth)) < 0.3
+
+
+def test_saturation_fits_ratings_that_have_bounds(tmp_path):
+    def bounded(rng, frames, _person):
+        felt = smooth_noise(rng, frames, sigma=2)
+        return {"features": felt, "arousal": np.tanh(felt / 2)}
+
+    scores = scores_of(
+        feature_corpus(tmp_path, bounded), tmp_path / "run", rescale=True, saturate=True
+    )
+    np.testing.assert_allclose(
+        scores.arousal, pd.read_csv(tmp_path / "arousal_0.csv").c0, atol=1e-3
+    )
+
+
 def test_gaps_are_masked_in_training_and_in_the_scores(tmp_path):
     def holed(rng, frames, _person):
         features = 50 + smooth_noise(rng, frames)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+import soundfile
+
+import emotion.export
+from framescore.commands.main import run
+from framescore.errors import InputError
+
+
+def test_extraction_resumes_and_replaces_nothing_unasked(tmp_path, monkeypatch):
+    files, out, written = [tmp_path / "a.wav", tmp_path / "b.wav"], tmp_path / "out", []
+    for seed, path in enumerate(files):
+        soundfile.write(path, np.random.default_rng(seed).normal(0, 0.1, 8000), 8000)
+    command = ["extract", "frontend", *map(str, files), f"--out={out}"]
+    run(command)
+    whole = (out / "b.npy").read_bytes()
+
+    write = emotion.export.write_stream
+    monkeypatch.setattr(
+        emotion.export, "write_stream", lambda *a: written.append(a[1].name) or write(*a)
+    )
+    (out / "b.npy").unlink()
+    run(command)
+    assert written == ["b.npy"] and (out / "b.npy").read_bytes() == whole
+    with pytest.raises(InputError, match=r"a\.npy: already there"):
+        run([*command, "--subtract_mean=true"])
+    run([*command, "--subtract_mean=true", "--overwrite"])
+    assert (out / "b.npy").read_bytes() != whole
+    run([*command, "--overwrite"])
+    assert (out / "b.npy").read_bytes() == whole
