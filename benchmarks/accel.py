@@ -5,6 +5,7 @@ python -m benchmarks.accel [cpu|gpu]
 
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,11 @@ from speechdet import AccelCNN
 from speechdet.demo.corpus import simulate
 
 BATCH_SIZE, PEOPLE, SECONDS = 64, 12, 640
+_OFF = dict.fromkeys(("posture", "spectrum", "shift", "rotate"), False)
+RECIPES = {
+    "the same network": {**_OFF, "dropout": 0.5, "compress_above": None, "gain": 0.0},
+    "the default, with its additions": {},
+}
 
 
 class PlainWindows(Dataset):
@@ -86,20 +92,20 @@ def best_epoch_seconds(model: LightningModule, data: object, accelerator: str, r
 def main(accelerator: str = "cpu") -> None:
     quieten_lightning()
     with TemporaryDirectory() as root:
-        manifest = simulate(Path(root), PEOPLE // 3, SECONDS, with_video=False)
-        ours, plain = [], []
+        manifest = str(simulate(Path(root), PEOPLE // 3, SECONDS, with_video=False))
+        seconds = defaultdict(list)
         for _ in range(2):
-            data = WindowData(
-                BATCH_SIZE, manifest=str(manifest), validation_share=0, cache_dir=root
-            )
-            ours.append(best_epoch_seconds(AccelCNN(), data, accelerator, root))
+            for name, settings in RECIPES.items():
+                data = WindowData(BATCH_SIZE, manifest=manifest, validation_share=0, cache_dir=root)
+                seconds[name].append(
+                    best_epoch_seconds(AccelCNN(**settings), data, accelerator, root)
+                )
             loader = DataLoader(PlainWindows(), BATCH_SIZE, shuffle=True)
-            plain.append(best_epoch_seconds(PlainCNN(), loader, accelerator, root))
-    windows = PEOPLE * SECONDS
-    print(
-        f"CNN training, simulated data, batch {BATCH_SIZE}: {windows / min(ours):,.0f} windows/s; "
-        f"plain Lightning: {windows / min(plain):,.0f}; {min(plain) / min(ours):.2f}x"
-    )
+            seconds["plain"].append(best_epoch_seconds(PlainCNN(), loader, accelerator, root))
+    print(f"CNN training on simulated data, in batches of {BATCH_SIZE}")
+    for name, times in seconds.items():
+        ratio = min(seconds["plain"]) / min(times)
+        print(f"{name}: {PEOPLE * SECONDS / min(times):,.0f} windows/s; {ratio:.2f}x")
 
 
 if __name__ == "__main__":

@@ -163,7 +163,9 @@ class WindowData(RecordingData):
             return super().train_dataloader()
         if not len(windows):
             raise InputError(f"{self.manifest}: no training frame has both a signal and a label.")
-        return ShuffledBatches(windows, self.batch_size, lambda: model.current_epoch)
+        return ShuffledBatches(
+            windows, self.batch_size, lambda: model.current_epoch, model.steps_at_once
+        )
 
 
 class _Steps:

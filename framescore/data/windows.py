@@ -69,12 +69,16 @@ class OneOfEach:
 class ShuffledBatches:
     """This rank's batches, in an order set by the seed and the epoch, so a resumed fit repeats it.
 
-    Every rank gets the same number, as DDP needs.
+    Every rank gets the same number, as DDP needs. They come ``joined`` at a time, and
+    ``steps`` counts them singly.
     """
 
-    def __init__(self, items: Batchable, batch_size: int, epoch: Callable[[], int]) -> None:
-        self.items, self.batch_size, self.epoch = items, batch_size, epoch
+    def __init__(
+        self, items: Batchable, batch_size: int, epoch: Callable[[], int], joined: int = 1
+    ) -> None:
+        self.items, self.batch_size, self.epoch = items, batch_size * joined, epoch
         self._items_a_rank = math.ceil(len(items) / world_size())
+        self.steps = math.ceil(self._items_a_rank / batch_size)
 
     def __len__(self) -> int:
         return math.ceil(self._items_a_rank / self.batch_size)

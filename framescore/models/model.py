@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import lightning
 import torch
@@ -35,6 +35,7 @@ class Model(LightningModule):
         structure: Plain values measured on the training data, such as channel names.
         tables: The table layouts that it was trained with, by role.
         main_roles: The role of each source's main file in training.
+        steps_at_once: How many batches WindowData joins for each ``training_step``.
         seen: Whom it and its parts were fitted and validated on.
     """
 
@@ -50,6 +51,7 @@ class Model(LightningModule):
         self.main_roles: list[str] = []
         self.seen: list[Seen] = []
         self.is_built = False
+        self.steps_at_once = 1
 
     def measure(self, examples: Sequence[Example]) -> dict[str, Any]:
         """The ``structure`` of these training recordings. Every rank is given all of them."""
@@ -110,7 +112,7 @@ class Model(LightningModule):
         """Log the training loss on each epoch's first step and then at the Trainer's interval."""
         every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         # `self.log` on every step would cost a small model a twentieth of its time.
-        if every and batch_index % every == 0:
+        if every and batch_index * self.steps_at_once % every < self.steps_at_once:
             for logger in self.loggers:
                 logger.log_metrics({"train/loss": loss.item()}, self.global_step)
 
@@ -122,8 +124,16 @@ class Model(LightningModule):
         """For ``configure_optimizers``: AdamW, with a warm-up and a cosine decay over the fit."""
         if not self.automatic_optimization:
             return torch.optim.SGD(self.parameters(), lr=0)  # for ``solved_step``
+
         # Asked only once training runs, since the windows may depend on ``on_fit_start``.
-        steps = cache(lambda: self.trainer.estimated_stepping_batches)
+        @cache
+        def steps() -> float:
+            calls, loader = (
+                self.trainer.estimated_stepping_batches,
+                cast(Any, self.trainer.train_dataloader),
+            )
+            return calls * loader.steps / len(loader) if self.steps_at_once > 1 else calls
+
         optimizer = torch.optim.AdamW(
             self.parameters(), learning_rate, weight_decay=weight_decay, fused=True
         )

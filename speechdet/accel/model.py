@@ -1,7 +1,7 @@
 """Speaking from a window of acceleration."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,8 +10,10 @@ from torch.nn import functional
 from torch.nn.functional import binary_cross_entropy_with_logits as _cross_entropy
 
 from framescore.data.examples import Example
+from framescore.data.modules import WindowData
 from framescore.data.windows import Batchable, OneOfEach, Windows
 from framescore.errors import InputError
+from framescore.models import bursts
 from framescore.models.scorer import Scorer
 from framescore.resample import hold_missing, span_mean
 from framescore.stream import Stream, Timed, fraction, frames_in
@@ -19,6 +21,7 @@ from speechdet.accel.augmentation import random_mixing
 from speechdet.accel.network import MIN_FRAMES, AccelNet
 from speechdet.accel.sequence import SequenceHead, Sequences
 from speechdet.accel.source import Acceleration
+from speechdet.accel.spectrum import SPECTRAL_UNITS, SpectralBranch
 from speechdet.labels import NAME, Speaking
 
 _AT_ONCE = 512
@@ -40,6 +43,7 @@ class AccelCNN(Scorer):
         compress_above: If given, each window loses its mean, and amplitudes above this many
             standard deviations are compressed by asinh.
         posture: Tell the dense layers how far each window's mean is from the recording's centre.
+        spectrum: Give the dense layers each window's power spectrum too.
         context_seconds: If above 0, a sequence model reads the windows within this span.
         shift: Train on windows at every offset, not only at the scores' times.
         rotate: Train on randomly rotated windows.
@@ -59,9 +63,10 @@ class AccelCNN(Scorer):
         hop_seconds: float = 1.0,
         widths: tuple[int, int, int, int, int] = (24, 64, 96, 96, 64),
         hidden_units: int = 192,
-        dropout: float = 0.5,
-        compress_above: float | None = 0.05,
+        dropout: float = 0.1,
+        compress_above: float | None = 0.15,
         posture: bool = True,
+        spectrum: bool = True,
         context_seconds: float = 0.0,
         shift: bool = True,
         rotate: bool = True,
@@ -76,14 +81,20 @@ class AccelCNN(Scorer):
             raise InputError(
                 f"`window_seconds` must cover `span_seconds`, and {MIN_FRAMES} samples or more."
             )
+        if not 0 <= dropout < 1 or min(*widths, hidden_units) < 1:
+            raise InputError("`dropout` must be from 0 to below 1, and every width at least 1.")
         self.layers = (widths, hidden_units, dropout)
         self.compress_above, self.rotate, self.gain = compress_above, rotate, gain
         self.learning_rate, self.posture, self.shift = learning_rate, posture, shift
+        self.spectrum = spectrum
         self.reach = frames_in(max(0, context_seconds) / 2, 1 / target.hop)
 
     def build(self) -> None:
         self.channels = len(self.structure["channels"]["accel"])
-        self.network = AccelNet(self.channels, self.frames, *self.layers, int(self.posture))
+        extras = self.posture + self.spectrum * SPECTRAL_UNITS
+        self.network = AccelNet(self.channels, self.frames, *self.layers, extras)
+        if self.spectrum:
+            self.spectral = SpectralBranch(self.frames)
         if self.reach:
             self.sequence = SequenceHead(self.network.output.in_features, self.reach)
 
@@ -92,12 +103,23 @@ class AccelCNN(Scorer):
 
         With a sequence model, to the summaries that it reads instead.
         """
-        mean, extras = windows.mean(1, keepdim=True), None
+        return self._respond(*self._describe(windows))
+
+    def _describe(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The inputs: the signal, and the posture and spectrum, which may be empty."""
+        mean = windows.mean(1, keepdim=True)
+        centred, posture, power = windows - mean, mean[:, 0, :0], mean[:, 0, :0]
         if self.posture:  # a distance, so it does not depend on how the badge hangs
-            extras = torch.asinh(mean.norm(dim=2) / _POSTURE_SCALE)
+            posture = torch.asinh(mean.norm(dim=2) / _POSTURE_SCALE)
+        if self.spectrum:
+            power = self.spectral.log_power(centred)
         if self.compress_above:
-            windows = torch.asinh((windows - mean) / self.compress_above)
-        embeddings = self.network.embed(windows, extras)
+            windows = _asinh(centred / self.compress_above)
+        return windows, posture, power
+
+    def _respond(self, signal: Tensor, posture: Tensor, power: Tensor) -> Tensor:
+        extras = [posture] * self.posture + ([self.spectral(power)] if self.spectrum else [])
+        embeddings = self.network.embed(signal, extras)
         logits = self.network.output(embeddings)[:, 0]
         return self.sequence.summarise(logits, embeddings) if self.reach else logits
 
@@ -155,8 +177,11 @@ class AccelCNN(Scorer):
             return Sequences(windows, [len(firsts) for _, firsts, _ in pieces], self.reach)
         return OneOfEach(windows, offsets)
 
+    def on_fit_start(self) -> None:
+        if not self.reach and bursts.can_burst(self.trainer):
+            self.steps_at_once, self.automatic_optimization = bursts.STEPS, False
+
     def on_train_epoch_start(self) -> None:
-        # Drawn in bulk: making a batch's rotations would cost a tenth of its step.
         self.mixings = random_mixing(_MIXINGS, self.channels, self.rotate, self.gain).to(
             self.device
         )
@@ -167,18 +192,30 @@ class AccelCNN(Scorer):
             chosen = torch.randint(_MIXINGS, (len(labels),), device=labels.device)
             mixed = windows.reshape(len(labels), -1, self.channels) @ self.mixings[chosen]
             windows = mixed.view(windows.shape)
-        outputs = self(windows)
+        inputs = (labels, *self._describe(windows))
         if self.reach:
-            summaries = outputs.unflatten(0, batch[2].shape) * batch[2][..., None]
-            known, alone = labels.isfinite(), summaries[:, self.reach : -self.reach, 0]
-            # The CNN keeps a loss of its own, so that it does not lean on its neighbours.
-            both = torch.stack([self.sequence(summaries), alone])
-            losses = _cross_entropy(both, labels.nan_to_num().expand_as(both), reduction="none")
-            loss = (losses * known).sum() / (2 * known.sum())
+            loss = self._sequence_loss(batch[2], *inputs)
+        elif self.automatic_optimization:
+            loss = self._loss(*inputs)
         else:
-            loss = _cross_entropy(outputs, labels)
+            loss = bursts.burst(self, self._loss, inputs, cast(WindowData, self.data).batch_size)
         self.log_loss(loss, index)
         return loss
 
+    def _loss(self, labels: Tensor, *inputs: Tensor) -> Tensor:
+        return _cross_entropy(self._respond(*inputs), labels)
+
+    def _sequence_loss(self, present: Tensor, labels: Tensor, *inputs: Tensor) -> Tensor:
+        summaries = self._respond(*inputs).unflatten(0, present.shape) * present[..., None]
+        # The CNN keeps a loss of its own, so that it does not lean on its neighbours.
+        both = torch.stack([self.sequence(summaries), summaries[:, self.reach : -self.reach, 0]])
+        losses = _cross_entropy(both, labels.nan_to_num().expand_as(both), reduction="none")
+        return (losses * labels.isfinite()).sum() / (2 * labels.isfinite().sum())
+
     def configure_optimizers(self) -> Any:
         return self.one_cycle(self.learning_rate)
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """Torch's own is not vectorised on the CPU."""
+    return (values.abs() + (values.square() + 1).sqrt()).log().copysign(values)

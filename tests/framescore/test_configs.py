@@ -54,7 +54,7 @@ def tiny_encoder(folder):
 def test_a_default_config_trains_and_its_checkpoint_scores_raw_files(preset, corpora, tmp_path):
     options = dict(SMALLER.get(preset, {}))
     if preset == "emotion/audio_encoder":
-        options["model.source.model"] = tiny_encoder(tmp_path / "encoder")
+        options["model.source.name"] = tiny_encoder(tmp_path / "encoder")
     manifest = corpora["phones" if preset == "emotion/bottleneck" else preset.partition("/")[0]]
     args = [f"--{key}={json.dumps(value)}" for key, value in options.items()]
     model = shutil.move(fit(preset, manifest, tmp_path / "runs", *args), tmp_path)

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import ROOT, fit
+from support import ROOT, crossval, fit, pooled
 from torch import nn
 
 from framescore.commands.main import run
+from framescore.models.checkpoint import load_model
 from framescore.stream import Stream
 from speechdet import AccelCNN
 from speechdet.accel.augmentation import random_mixing
@@ -18,11 +19,7 @@ def with_conv1d(net):
     """The same weights in the layers of the paper's caption."""
     layers = [nn.Conv1d(3, 24, 5)]
     layers += [nn.Conv1d(a, b, 3, padding=1) for a, b in ((24, 64), (64, 96), (96, 96), (96, 64))]
-    weights = [
-        net.first.weight.view(24, 3, 5),
-        *(c.weight.permute(2, 1, 0) for c in net.convolutions),
-    ]
-    biases = [net.first.bias, *(c.bias for c in net.convolutions)]
+    weights, biases = [weight.permute(2, 1, 0) for weight in net.weights], list(net.biases)
 
     def forward(windows):
         signal = windows.mT
@@ -47,6 +44,40 @@ def test_the_network_equals_conv1d_in_values_and_gradients():
         torch.autograd.grad(y.square().sum(), list(net.parameters())) for y in (ours, plain)
     ]
     torch.testing.assert_close(*gradients)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = AccelNet(dropout=0.3)._drop(torch.ones(4001, 49))
+    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.005)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_bursts_learn_exactly_as_single_steps_do(badges, tmp_path):
+    """A step limit that is never reached makes the Trainer take the steps one by one."""
+    fixed = ["--model.dropout=0", "--model.rotate=false", "--model.gain=0", "--model.shift=false"]
+    fixed += ["--trainer.max_epochs=1", "--data.batch_size=8"]
+    burst = fit("speechdet/accel", badges, tmp_path, *fixed)
+    single = fit("speechdet/accel", badges, tmp_path, *fixed, "--trainer.max_steps=999")
+    torch.testing.assert_close(
+        load_model(burst).state_dict(), load_model(single).state_dict(), atol=1e-4, rtol=0
+    )
+
+
+def test_the_sequence_model_gains_from_turns_and_skips_gaps(badges, tmp_path):
+    args = ["--folds=2", "--trainer.max_epochs=16"]
+    alone = crossval("speechdet/accel", badges, tmp_path / "alone", *args)
+    joined = crossval("speechdet/accel_sequence", badges, tmp_path / "joined", *args)
+    assert pooled(joined, "speaking") > pooled(alone, "speaking") > 0.8
+    model = load_model(tmp_path / "joined/folds/0/model.ckpt")
+    values = np.random.default_rng(0).normal(size=(1200, 3)).astype(np.float32)
+    holed = values.copy()
+    holed[600:700] = np.nan
+    with torch.no_grad():
+        whole, partial = (model.infer({"accel": Stream(v, 20)}) for v in (values, holed))
+    np.testing.assert_array_equal(partial.valid, (partial.times < 30) | (partial.times > 35))
+    far = np.abs(whole.times - 32.5) > 2.5 + model.reach_seconds()[0]
+    np.testing.assert_allclose(partial.values[far], whole.values[far], atol=1e-6)
 
 
 def test_mixings_are_uniform_rotations_of_every_sensor_alike():

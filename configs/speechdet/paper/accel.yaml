@@ -7,7 +7,9 @@ model:
     span_seconds: 1.0
     hop_seconds: 1.0
     compress_above: null
+    dropout: 0.5
     posture: false
+    spectrum: false
     shift: false
     rotate: false
     gain: 0.0
