@@ -17,7 +17,7 @@ from speechdet.demo import corpus as spoken
 
 SEEDS = range(1000, 1020)
 CORPORA = {
-    "speaking, acceleration": partial(spoken.simulate, with_video=False),
+    "speaking, acceleration": partial(spoken.simulate, groups=4, seconds=90, with_video=False),
     "ratings, skin conductance": partial(rated.simulate, modalities=["eda"]),
 }
 

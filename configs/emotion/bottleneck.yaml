@@ -12,7 +12,7 @@ data:
   init_args:
     batch_size: 256
     augmentation: 1.0
-    validation_share: 0.1
+    validation_share: 0.05
 trainer:
-  max_epochs: 16  # half of them for each stage
-  check_val_every_n_epoch: 4
+  max_epochs: 20  # half of them for each stage
+  check_val_every_n_epoch: 5

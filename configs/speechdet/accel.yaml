@@ -8,4 +8,4 @@ model:
 data:
   batch_size: 64
 trainer:
-  max_epochs: 8
+  max_epochs: 12

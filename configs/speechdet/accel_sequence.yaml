@@ -4,4 +4,4 @@ model:
   init_args:
     context_seconds: 8
 data:
-  batch_size: 4  # sequences of 16 scores
+  batch_size: 2  # sequences of 16 scores

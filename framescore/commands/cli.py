@@ -31,6 +31,7 @@ _TRAINER_DEFAULTS = {
 _EXPECTED_WARNINGS = (
     "LightningCLI's args parameter",
     r"(?s).*(JsonargparseDeprecationWarning|will be removed in v5)",
+    "The dirpath has changed",
     "Checkpoint directory .* exists and is not empty",
     "The number of training batches",
     r".*LeafSpec.*",

@@ -108,4 +108,6 @@ def run(command: str, args: list[str]) -> TrainingCLI:
         peek.add_argument(*option)
     given, _ = peek.parse_known_args(args)
     alone = command != "fit" and given.ckpt_path and not (given.config or given.model)
+    if given.ckpt_path:  # last, or a run's config.yaml after it would set it back to null
+        args = [*args, f"--ckpt_path={given.ckpt_path}"]
     return TrainingCLI([command, *args], load_model(given.ckpt_path) if alone else None)

@@ -46,7 +46,8 @@ class AccelCNN(Scorer):
         spectrum: Give the dense layers each window's power spectrum too.
         context_seconds: If above 0, a sequence model reads the windows within this span.
         shift: Train on windows at every offset, not only at the scores' times.
-        rotate: Train on randomly rotated windows.
+        rotate: The share of training windows that are turned any way up. The rest are turned a
+            little. 0 turns none.
         gain: Train on randomly scaled windows, with this standard deviation of the log gain.
         learning_rate: The peak of AdamW's one-cycle schedule.
         median_seconds: The length of a median filter on the scores.
@@ -69,7 +70,7 @@ class AccelCNN(Scorer):
         spectrum: bool = True,
         context_seconds: float = 0.0,
         shift: bool = True,
-        rotate: bool = True,
+        rotate: float = 0.3,
         gain: float = 0.3,
         learning_rate: float = 2e-3,
         median_seconds: float = 0.0,
@@ -81,8 +82,8 @@ class AccelCNN(Scorer):
             raise InputError(
                 f"`window_seconds` must cover `span_seconds`, and {MIN_FRAMES} samples or more."
             )
-        if not 0 <= dropout < 1 or min(*widths, hidden_units) < 1:
-            raise InputError("`dropout` must be from 0 to below 1, and every width at least 1.")
+        if not (0 <= dropout < 1 and 0 <= rotate <= 1) or min(*widths, hidden_units) < 1:
+            raise InputError("`dropout` and `rotate` must be shares, and every width at least 1.")
         self.layers = (widths, hidden_units, dropout)
         self.compress_above, self.rotate, self.gain = compress_above, rotate, gain
         self.learning_rate, self.posture, self.shift = learning_rate, posture, shift

@@ -147,6 +147,7 @@ def test_a_gate_lets_a_cue_change_its_meaning_along_the_main_axis(tmp_path):
 def test_saturation_fits_ratings_that_have_bounds(tmp_path):
     def bounded(rng, frames, _person):
         felt = smooth_noise(rng, frames, sigma=2)
+        felt -= felt.mean()
         return {"features": felt, "arousal": np.tanh(felt / 2)}
 
     scores = scores_of(

@@ -19,7 +19,7 @@ from speechdet.demo import corpus as spoken
 
 @pytest.fixture(scope="module")
 def talks(tmp_path_factory):
-    return spoken.simulate(tmp_path_factory.mktemp("talks"), groups=2, with_video=False)
+    return spoken.simulate(tmp_path_factory.mktemp("talks"), 2, seconds=90, with_video=False)
 
 
 @pytest.fixture(scope="module")

@@ -41,7 +41,7 @@ def test_fit_leaves_a_config_and_tensorboard_events(model):
 
 def test_test_scores_agree_with_scikit_learn(model, split, badges, tmp_path):
     folder = lightning(
-        "test", split, tmp_path, f"--config={model.parent}/config.yaml", f"--ckpt_path={model}"
+        "test", split, tmp_path, f"--ckpt_path={model}", f"--config={model.parent}/config.yaml"
     )
     scores, labels = [], []
     for name in ("person07", "person08", "person09"):
@@ -180,8 +180,9 @@ def test_labels_on_another_clock_are_refused(badges, tmp_path):
 def test_a_sweep_never_touches_held_out_rows(skin, tmp_path):
     splits = ["train"] * 4 + ["val", "test", "test"]
     manifest = edited(skin, tmp_path / "m.csv", lambda rows: rows.assign(split=splits))
-    args = ["--config=emotion/eda", f"--data.manifest={manifest}", f"--out={tmp_path / 'out'}"]
-    run(["sweep", *args, *QUIET, "--folds=2", "--vary=model.median_seconds", "--values", "0", "60"])
+    args = ["--config=emotion/paper/eda_arousal", "--model.pca=4", "--model.rescale=true"]
+    args += [f"--data.manifest={manifest}", f"--out={tmp_path / 'out'}"]
+    run(["sweep", *args, *QUIET, "--folds=2", "--vary=model.delay_seconds", "--values", "1", "20"])
     short, long = json.loads((tmp_path / "out/sweep.json").read_text())["points"]
     assert set(short["metrics"]["arousal"]["subjects"]) == {f"person0{n}" for n in range(1, 5)}
     assert pooled(short["metrics"], "arousal") > pooled(long["metrics"], "arousal")

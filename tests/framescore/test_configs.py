@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from support import QUIET, edited, fit, read_metrics, write_table
 
+from framescore.commands.experiment import as_arguments
 from framescore.commands.main import run
 from framescore.commands.presets import preset_names
 from framescore.errors import InputError
@@ -56,7 +57,7 @@ def test_a_default_config_trains_and_its_checkpoint_scores_raw_files(preset, cor
     if preset == "emotion/audio_encoder":
         options["model.source.name"] = tiny_encoder(tmp_path / "encoder")
     manifest = corpora["phones" if preset == "emotion/bottleneck" else preset.partition("/")[0]]
-    args = [f"--{key}={json.dumps(value)}" for key, value in options.items()]
+    args = as_arguments(options)
     model = shutil.move(fit(preset, manifest, tmp_path / "runs", *args), tmp_path)
     shutil.rmtree(tmp_path / "runs")
     one = edited(manifest, tmp_path / "one.csv", lambda rows: rows[:1].assign(id="a"))

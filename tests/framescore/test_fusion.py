@@ -107,7 +107,7 @@ def test_a_network_head_uses_context(corpus, tmp_path):
 
 def test_the_logistic_head_stays_calibrated_without_a_member():
     rng = np.random.default_rng(0)
-    labels = rng.random(20_000) < 0.4
+    labels = rng.random(20_000) < 0.3
     evidence = labels[:, None] + rng.normal(size=(20_000, 2))
     inputs = torch.tensor(3 * evidence).sigmoid()  # overconfident members
     present = torch.ones(20_000, 2, dtype=torch.bool)

@@ -55,7 +55,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 def test_bursts_learn_exactly_as_single_steps_do(badges, tmp_path):
     """A step limit that is never reached makes the Trainer take the steps one by one."""
-    fixed = ["--model.dropout=0", "--model.rotate=false", "--model.gain=0", "--model.shift=false"]
+    fixed = ["--model.dropout=0", "--model.rotate=0", "--model.gain=0", "--model.shift=false"]
     fixed += ["--trainer.max_epochs=1", "--data.batch_size=8"]
     burst = fit("speechdet/accel", badges, tmp_path, *fixed)
     single = fit("speechdet/accel", badges, tmp_path, *fixed, "--trainer.max_steps=999")
@@ -82,7 +82,7 @@ def test_the_sequence_model_gains_from_turns_and_skips_gaps(badges, tmp_path):
 
 def test_mixings_are_uniform_rotations_of_every_sensor_alike():
     torch.manual_seed(0)
-    mixings = random_mixing(4000, 6, rotate=True, gain=0)
+    mixings = random_mixing(4000, 6, rotate=1, gain=0)
     torch.testing.assert_close(
         mixings @ mixings.mT, torch.eye(6).expand(4000, 6, 6), atol=1e-5, rtol=0
     )

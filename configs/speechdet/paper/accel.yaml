@@ -11,7 +11,7 @@ model:
     posture: false
     spectrum: false
     shift: false
-    rotate: false
+    rotate: 0
     gain: 0.0
 optimizer:
   class_path: torch.optim.SGD
