@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 from scipy import ndimage
 
+from framescore.errors import InputError
 from framescore.stream import Grid, Stream, Timed, fraction
 
 _FILTER_PERIODS = 8  # output frames on each side of the anti-aliasing filter
@@ -37,6 +38,8 @@ def nearest_valid(valid: np.ndarray) -> np.ndarray:
 
 def resample(stream: Stream, rate: float | Fraction) -> Stream:
     """A signal at another rate, on whole multiples of the new period. An equal rate is kept."""
+    if not rate > 0:
+        raise InputError(f"`rate_hz` is {rate}, and must be above 0.")
     rate = fraction(rate)
     if rate == stream.rate:
         return stream

@@ -20,6 +20,10 @@ class AudioSource(Source):
 
     roles: tuple[str, ...] = ("audio",)
 
+    def check(self, recording: Recording) -> None:
+        file = recording.files["audio"]
+        _channel_index(file, probe(file.path).channels)
+
     def parts(self, recording: Recording) -> list[Recording]:
         """Each channel of a multi-channel file with no key, as a recording of its own."""
         file = recording.files["audio"]

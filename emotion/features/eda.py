@@ -79,12 +79,14 @@ class EdaFeatures(Source):
     Args:
         rate_hz: Frames a second.
         window_seconds: The window of each statistic.
+        with_deltas: Keep the 30 rates of change, which a long context can work out for itself.
         excursion_seconds: Long windows, for each of which four more values say where the signal
             stands between its lowest and highest.
     """
 
     rate_hz: float = 25.0
     window_seconds: float = 4.0
+    with_deltas: bool = True
     excursion_seconds: tuple[float, ...] = ()
 
     roles = ("eda",)
@@ -95,13 +97,13 @@ class EdaFeatures(Source):
         low, high = window_range(np.nan_to_num(hold_missing(raw.values)), width)
         raw.values[ndimage.maximum_filter1d(low == high, width, axis=0)] = np.nan
         signal = resample(raw, self.rate_hz)
-        names = (*NAMES, *(f"{name}_{s:g}s" for s in self.excursion_seconds for name in EXCURSIONS))
+        kept = NAMES if self.with_deltas else NAMES[: len(NAMES) // 2]
+        names = (*kept, *(f"{name}_{s:g}s" for s in self.excursion_seconds for name in EXCURSIONS))
         values = np.full((len(signal), len(names)), np.nan, np.float32)
         if signal.valid.any():
             held = hold_missing(signal.values)[:, 0]
+            statistics = eda_features(held, self.rate_hz, self.window_seconds)[:, : len(kept)]
             parts = [excursions(held, self.rate_hz, seconds) for seconds in self.excursion_seconds]
-            np.concatenate(
-                [eda_features(held, self.rate_hz, self.window_seconds), *parts], 1, values
-            )
+            np.concatenate([statistics, *parts], axis=1, out=values)
             values[~signal.valid] = np.nan
         yield Stream(values, signal.rate, signal.start, names)

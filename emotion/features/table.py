@@ -45,6 +45,10 @@ class FeatureTable(Source):
         other = self._stand_in(recording)
         return other.parts(recording) if other else [recording]
 
+    def check(self, recording: Recording) -> None:
+        if other := self._stand_in(recording):
+            other.check(recording)
+
     def read(self, recording: Recording) -> Iterable[Any]:
         other = self._stand_in(recording)
         return other.read(recording) if other else [read_signal(recording.files[self.role])]

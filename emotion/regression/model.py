@@ -109,6 +109,8 @@ class ContextRegressor(Scorer):
             raise InputError("Every weight in `raters` must be above 0.")
         if min(context_step, pca or 1, dct_coefficients or 1) < 1:
             raise InputError("`context_step`, `pca` and `dct_coefficients` must be at least 1.")
+        if hidden_units < 0 or (rate_hz or 1) < 0:
+            raise InputError("`hidden_units` and `rate_hz` must not be negative.")
         if saturate and not rescale:
             raise InputError("`saturate` needs `rescale`, which restores the ratings' spread.")
         self.rescale, self.automatic_optimization = rescale, bool(hidden_units)

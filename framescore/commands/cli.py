@@ -12,6 +12,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from framescore.commands.presets import expand_configs
 from framescore.data.modules import RecordingData
@@ -87,6 +88,8 @@ class CLI(LightningCLI):
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
             )
+        except MisconfigurationException as error:
+            raise InputError(f"The Trainer's settings do not work here: {error}") from None
         except ValueError as error:  # jsonargparse wraps what a constructor raises
             if isinstance(error.__cause__, InputError):
                 raise error.__cause__ from None
@@ -140,7 +143,10 @@ class CLI(LightningCLI):
         if config["enable_checkpointing"] is not False:
             callbacks = [*callbacks, _ResumePoint()]
         config = {**config, "callbacks": list(given), "plugins": config["plugins"] or _WholeFiles()}
-        return super()._instantiate_trainer(config, callbacks)
+        try:
+            return super()._instantiate_trainer(config, callbacks)
+        except ValueError as error:
+            raise MisconfigurationException(error) from None
 
 
 class _ResumePoint(ModelCheckpoint):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from framescore.commands.experiment import Experiment
+from framescore.data.examples import check_files
 from framescore.data.recording import Recording
 from framescore.data.splits import folds
 from framescore.distributed import gather, leads, say
@@ -62,6 +63,8 @@ def fold_rounds(recordings: Sequence[Recording], options: Namespace) -> Rounds:
 
 def evaluate(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, Any]:
     """Train and test once for each round, going on from an interrupted run in ``out``."""
+    train, test = next(iter(rounds.values()))  # any round holds every recording
+    check_files([*train, *test], experiment.datamodule.cache, experiment.sources)
     identities = [[experiment.identity(part) for part in both] for both in rounds.values()]
     if not any(experiment.can_learn_from(r) for _, test in rounds.values() for r in test):
         raise InputError("No row to evaluate has both the inputs and the labels of this model.")

@@ -11,8 +11,8 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 from framescore.commands.cli import CLI, MODEL_FILE, RESUME_FILE
 from framescore.commands.members import Members
-from framescore.data.examples import require_files
 from framescore.data.recording import Recording
+from framescore.data.source import Source
 from framescore.distributed import gather, leads
 from framescore.errors import InputError
 from framescore.evaluation.metrics import Outcome
@@ -60,6 +60,13 @@ class Experiment(CLI):
     def can_learn_from(self, recording: Recording) -> bool:
         return (self.members or self.model).can_learn_from(recording)
 
+    @property
+    def sources(self) -> list[Source]:
+        """All that it reads, labels and members' inputs included."""
+        if self.members:
+            return self.members.sources
+        return [*self.model.label_sources.values(), *self.model.sources.values()]
+
     def identity(self, recordings: Sequence[Recording]) -> str:
         """A hash of everything that decides what is learned from these recordings."""
         settings: list[Any] = [self.model]
@@ -68,8 +75,7 @@ class Experiment(CLI):
                 settings.append([key, repr(value)])
         if self.members:
             return digest([settings, self.members.identity(recordings)])
-        sources = [*self.model.sources.values(), *self.model.label_sources.values()]
-        require_files(recordings, sources)
+        sources = self.sources
         rows = [
             [r.id, r.subject, r.group]
             + [{**vars(f), "path": content_hash(f.path)} for s in sources for f in s.files(r)]

@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from framescore.data.examples import prepare
+from framescore.data.examples import check_files, prepare
 from framescore.data.modules import RecordingData
 from framescore.data.recording import Recording
+from framescore.data.source import Source
 from framescore.data.splits import inner_folds
 from framescore.distributed import gather, say, shard
 from framescore.errors import InputError, listing
@@ -31,12 +32,17 @@ class Members:
     def can_learn_from(self, recording: Recording) -> bool:
         return any(member.can_learn_from(recording) for member in self.experiments.values())
 
+    @property
+    def sources(self) -> list[Source]:
+        return [source for member in self.experiments.values() for source in member.sources]
+
     def identity(self, recordings: Sequence[Recording]) -> list[str]:
         return [member.identity(recordings) for member in self.experiments.values()]
 
     def fit(self, fusion: LateFusion, data: RecordingData, store: Path) -> None:
         """Give ``fusion`` its members. Those already finished in ``store`` are used again."""
         train, val = data.divide(self.can_learn_from)
+        check_files(train + val, data.cache, self.sources)
         data.recordings = [*train, *(replace(recording, split="val") for recording in val)]
         data.validation_share = 0
         parts = inner_folds(train, self.folds)

@@ -37,7 +37,10 @@ def run(command: str, args: list[str]) -> None:
         raise InputError(f"{options.model}: `--turns` needs a model of speaking.")
     if options.threshold is not None and not options.turns:
         raise InputError("`--threshold` applies to `--turns`.")
-    model.to(options.device)
+    try:
+        model.to(options.device)
+    except (RuntimeError, AssertionError):
+        raise InputError(f"`--device {options.device}` is not here. Use cpu.") from None
     recordings = _recordings(model, options.files, options.manifest)
     outputs = [_outputs(recording, options) for recording in recordings]
     inputs = [file.path for recording in recordings for file in recording.files.values()]

@@ -9,6 +9,8 @@ from framescore.distributed import gather, shard
 from framescore.errors import InputError
 from framescore.stream import Bags, Stream
 
+_SLOW_ROLES = ("video", "audio", "trajectories")
+
 
 class Example:
     """One recording. Each access maps its streams anew, so thousands hold no file open."""
@@ -40,16 +42,46 @@ class Example:
         }
 
 
-def require_files(recordings: Sequence[Recording], sources: Sequence[Source]) -> None:
-    absent = {
-        f"{file.path}: no such file ({file.role} of {recording.id}).": None
-        for recording in recordings
+def _absent(recording: Recording, sources: Sequence[Source]) -> list[str]:
+    return [
+        f"{file.path}: no such file ({file.role} of {recording.id})."
         for source in sources
         for file in source.files(recording)
         if not file.path.is_file()
-    }
-    if absent:
-        raise InputError("\n".join(absent))
+    ]
+
+
+def _raise_all(faults: Sequence[str]) -> None:
+    if faults:
+        raise InputError("\n".join(dict.fromkeys(faults)))
+
+
+def require_files(recordings: Sequence[Recording], sources: Sequence[Source]) -> None:
+    _raise_all([fault for recording in recordings for fault in _absent(recording, sources)])
+
+
+def _pending_share(
+    cache: Cache, source: Source, recordings: Sequence[Recording]
+) -> Sequence[list[Recording]]:
+    return shard(gather([cache.pending(source, recordings)])[0])  # one view for all ranks
+
+
+def check_files(recordings: Sequence[Recording], cache: Cache, sources: Sequence[Source]) -> None:
+    """Name every bad file at once, before any long work. Tables are read; media are only opened."""
+    faults = [fault for recording in recordings for fault in _absent(recording, sources)]
+    for source in sources:
+        present = [recording for recording in recordings if not _absent(recording, [source])]
+        tables = []
+        for group in _pending_share(cache, source, present):
+            if source.files(group[0])[0].role not in _SLOW_ROLES:
+                tables.append(group)
+                continue
+            try:
+                source.check(group[0])
+            except InputError as fault:
+                faults.append(str(fault))
+        faults += cache.fill(source, tables)
+    _raise_all(gather(faults))
 
 
 def prepare(
@@ -58,18 +90,13 @@ def prepare(
     sources: Mapping[str, Source],
     label_sources: Mapping[str, Source],
 ) -> list[Example]:
-    """Fill the cache, sharing the work among ranks, and report every bad file at once."""
-    require_files(recordings, [*label_sources.values(), *sources.values()])
-    for stage in (label_sources, sources):  # labels are quick, so their faults come first
-        faults = []
-        for source in stage.values():
-            pending = gather([cache.pending(source, recordings)])[0]  # one view for all ranks
-            faults += cache.fill(source, shard(pending))
-        if faults := gather(faults):
-            raise InputError("\n".join(dict.fromkeys(faults)))
+    """Check the files and fill the cache, sharing the work among ranks."""
+    everything = [*label_sources.values(), *sources.values()]
+    check_files(recordings, cache, everything)
+    faults = [f for s in everything for f in cache.fill(s, _pending_share(cache, s, recordings))]
+    _raise_all(gather(faults))
     examples = [Example(recording, cache, sources, label_sources) for recording in recordings]
-    if faults := [fault for example in examples for fault in _clock_faults(example)]:
-        raise InputError("\n".join(faults))
+    _raise_all([fault for example in examples for fault in _clock_faults(example)])
     return examples
 
 

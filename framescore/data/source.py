@@ -45,6 +45,14 @@ class Source(ABC):
         """The people or channels to score apart, where a shared file is given with no key."""
         return [recording]
 
+    def check(self, recording: Recording) -> None:
+        """Raise InputError for what is wrong with a sound or video file, without decoding it."""
+        for file in self.files(recording):
+            if file.role == "video":
+                from framescore.media.video import Video  # slow to import, and seldom needed
+
+                Video.open(file.path)
+
     def available(self, recording: Recording) -> bool:
         return bool(self.files(recording)) and all(role in recording.files for role in self.roles)
 

@@ -1,5 +1,6 @@
 """Saving and loading finished models, without pickled objects or imports of a file's choosing."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ KEY = "framescore"
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
-    # Through a Python file, a full disk is an OSError.
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        torch.save(checkpoint, file)
+    # Through memory, so that a full disk is an OSError and not one of torch's own.
+    torch.save(checkpoint, content := io.BytesIO())
+    with atomic(path) as temporary:
+        temporary.write_bytes(content.getbuffer())
 
 
 def read_checkpoint(path: Path | str) -> dict[str, Any]:

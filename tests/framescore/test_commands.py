@@ -177,6 +177,20 @@ def test_labels_on_another_clock_are_refused(badges, tmp_path):
         fit("speechdet/accel", shifted, tmp_path)
 
 
+def test_fit_names_every_bad_file_before_any_member_trains(badges, tmp_path):
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "words.csv").write_text("start,end\n5,1\n")
+
+    def spoil(rows):
+        rows.loc[1, "accel"], rows.loc[2, "labels"] = "gone.csv", "words.csv"
+        return rows.assign(video="empty.mp4")
+
+    with pytest.raises(InputError) as raised:
+        fit("speechdet/fusion", edited(badges, tmp_path / "m.csv", spoil), tmp_path / "runs")
+    assert all(name in str(raised.value) for name in ("gone.csv", "words.csv", "empty.mp4"))
+    assert not (tmp_path / "runs").exists()
+
+
 def test_a_sweep_never_touches_held_out_rows(skin, tmp_path):
     splits = ["train"] * 4 + ["val", "test", "test"]
     manifest = edited(skin, tmp_path / "m.csv", lambda rows: rows.assign(split=splits))
@@ -198,6 +212,8 @@ def test_a_sweep_never_touches_held_out_rows(skin, tmp_path):
         (["fit", "--config=emotion/paper/multitask"], "--model.extractor"),
         (["test", "--config=speechdet/accel"], "--ckpt_path"),
         (["fit", "--config=speechdet/accel", "--ckpt_path=last"], "no run there"),
+        (["fit", "--config=speechdet/accel", "--trainer.accelerator=tpu"], "do not work here"),
+        (["fit", "--config=speechdet/accel", "--trainer.strategy=dpp"], "do not work here"),
         (["trian"], "is no command"),
     ],
 )

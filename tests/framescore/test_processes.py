@@ -7,6 +7,7 @@ import time
 import pytest
 import torch
 from support import QUIET, edited, finish, fit, lightning, read_metrics, start, write_config
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from framescore.models.checkpoint import load_model
 
@@ -26,6 +27,10 @@ def test_two_ranks_solve_as_one_does(skin, tmp_path):
     alone = fit("emotion/eda", manifest, tmp_path / "alone")
     finish(ranks)
     assert_same_weights(load_model(tmp_path / RUN / "model.ckpt"), load_model(alone))
+    events = [EventAccumulator(str(folder)).Reload() for folder in (tmp_path / RUN, alone.parent)]
+    for name in ("val/ccc", "val/loss", "val/coverage"):
+        two, one = (each.Scalars(name)[-1].value for each in events)
+        assert two == pytest.approx(one, rel=1e-5)
 
 
 def test_two_ranks_train_the_cnn_and_evaluate_as_one_does(badges, tmp_path):
