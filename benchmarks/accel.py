@@ -15,7 +15,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from framescore import WindowData
-from framescore.commands.cli import quieten_lightning
+from framescore.experiments.cli import quieten_lightning
 from speechdet import AccelCNN
 from speechdet.demo.corpus import simulate
 

@@ -20,10 +20,10 @@ import speechdet.demo.corpus
 from benchmarks import accel, regression
 from framescore import Scorer, load_model
 from framescore.commands import training
-from framescore.commands.presets import preset_names
 from framescore.data.cache import Cache
 from framescore.data.examples import Example
 from framescore.data.manifest import read_manifest
+from framescore.experiments.presets import preset_names
 
 EXTRACTOR = "emotion/bottleneck"
 NEEDS_DOWNLOAD = "emotion/audio_encoder"

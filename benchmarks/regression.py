@@ -20,7 +20,7 @@ from benchmarks.timing import best_seconds, peak_memory_mb, print_ratio
 from emotion import ContextRegressor
 from emotion.context import hamming_dct
 from framescore import Recording, RecordingData, Source, Stream
-from framescore.commands.cli import quieten_lightning
+from framescore.experiments.cli import quieten_lightning
 
 RECORDINGS, FRAMES, FEATURES, CONTEXT, COEFFICIENTS, RIDGE = 9, 7501, 80, 161, 30, 1e-3
 

@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from benchmarks.timing import best_seconds, print_ratio
 from framescore.data.recording import RoleFile
-from framescore.data.signals import read_signal
+from framescore.tables.signals import read_signal
 
 
 def write(path: Path, times: np.ndarray, channels: int, decimals: int) -> None:

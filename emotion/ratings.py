@@ -10,13 +10,13 @@ import numpy as np
 
 from framescore.data.cache import Cache
 from framescore.data.recording import Recording, RoleFile
-from framescore.data.signals import read_signal
 from framescore.data.source import Source
 from framescore.errors import InputError, listing
 from framescore.evaluation.statistics import measure
 from framescore.models.target import Target
 from framescore.resample import align
 from framescore.stream import Stream, Timed
+from framescore.tables.signals import read_signal
 
 DIMENSIONS = ("arousal", "valence")
 

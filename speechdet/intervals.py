@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from framescore.data.clock import epoch_unit, read_seconds, stem_and_unit
-from framescore.data.columns import PERSON_NAMES, bare_name
 from framescore.data.recording import RoleFile
-from framescore.data.tables import Table, column_name, open_text
 from framescore.errors import InputError, listing
 from framescore.stream import Stream
+from framescore.tables.clock import epoch_unit, read_seconds, stem_and_unit
+from framescore.tables.columns import PERSON_NAMES, bare_name
+from framescore.tables.reading import Table, column_name, open_text
 from speechdet.label_values import (
     NAME,
     STATE_WORDS,
@@ -186,7 +186,7 @@ def rttm_turns(file: RoleFile) -> Stream:
 
 def textgrid_turns(file: RoleFile) -> Stream:
     """Read a tier. Praat knows how long the recording is, so the time beyond is unlabelled."""
-    from framescore.data.textgrid import read_tier  # its library is needed nowhere else
+    from framescore.tables.textgrid import read_tier  # its library is needed nowhere else
 
     tier = read_tier(file, (NAME, "speech", "silences"))
     edges = np.reshape([interval[:2] for interval in tier], (-1, 2))

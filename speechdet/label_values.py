@@ -7,11 +7,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from framescore.data.clock import check_span
 from framescore.data.recording import RoleFile
-from framescore.data.tables import Table, column_name
 from framescore.errors import InputError, listing
 from framescore.stream import Stream
+from framescore.tables.clock import check_span
+from framescore.tables.reading import Table, column_name
 
 NAME = "speaking"
 _RASTER_HZ = 100

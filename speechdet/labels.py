@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from framescore.data.columns import choose_columns
 from framescore.data.recording import Recording, RoleFile
-from framescore.data.signals import one_person, open_table, place_rows
 from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.models.target import Target
 from framescore.resample import span_mean
 from framescore.stream import Grid, Stream, Timed, fraction
+from framescore.tables.columns import choose_columns
+from framescore.tables.signals import one_person, open_table, place_rows
 from speechdet import intervals
 from speechdet.label_values import NAME, speaking_values
 

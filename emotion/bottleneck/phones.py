@@ -12,9 +12,9 @@ import numpy as np
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
 from framescore.data.recording import Recording, RoleFile
 from framescore.data.source import Source
-from framescore.data.textgrid import Interval, read_tier
 from framescore.errors import InputError, listing
 from framescore.stream import Grid, Stream, fraction
+from framescore.tables.textgrid import Interval, read_tier
 
 SILENCE = "sil"
 _USUAL_TIERS = ("phones", "phone", "phonemes", "phoneme", "mau")

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from framescore.corpora.draft import Draft
-from framescore.data.tables import Table, read_table
 from framescore.progress import track
+from framescore.tables.reading import Table, read_table
 
 Columns = dict[str, np.ndarray]
 # The words in a set's name that make it stand in for one of the paper's, the likeliest first.

@@ -26,9 +26,9 @@ from framescore.corpora.corpus import (
 )
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
-from framescore.data.clock import time_columns
-from framescore.data.tables import Table, read_table
 from framescore.errors import InputError
+from framescore.tables.clock import time_columns
+from framescore.tables.reading import Table, read_table
 
 RATE_HZ = 10
 _NAME = re.compile(r"(train|devel|test)_(?:([a-z]{2})_)?\d+", re.IGNORECASE)

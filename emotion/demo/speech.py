@@ -11,7 +11,7 @@ from praatio.textgrid import IntervalTier, Textgrid
 from scipy import fft
 
 from emotion.demo.noise import slow_noise
-from framescore.data.textgrid import Interval
+from framescore.tables.textgrid import Interval
 
 SAMPLE_RATE_HZ = 8000
 

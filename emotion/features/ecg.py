@@ -13,11 +13,11 @@ from scipy.signal import butter, sosfiltfilt
 from emotion.features.heartbeats import BAND_HZ, RATE_HZ, Heartbeats, find_heartbeats
 from emotion.features.windows import window_mean, window_moments, window_slope, window_width
 from framescore.data.recording import Recording
-from framescore.data.signals import read_signal
 from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.resample import align, hold_missing
 from framescore.stream import Grid, Stream, fraction
+from framescore.tables.signals import read_signal
 
 MIN_SAMPLE_RATE_HZ = 40
 VARIABILITY_SECONDS = 10

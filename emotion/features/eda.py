@@ -15,10 +15,10 @@ from emotion.features.windows import (
     window_width,
 )
 from framescore.data.recording import Recording
-from framescore.data.signals import read_signal
 from framescore.data.source import Source
 from framescore.resample import hold_missing, resample
 from framescore.stream import Stream
+from framescore.tables.signals import read_signal
 
 _LEVEL_SIGMA_SECONDS = 2.65  # a Gaussian with half power at 0.05 Hz
 _NOISE_SIGMA_SECONDS = 0.13  # and at 1 Hz, above which there is only noise

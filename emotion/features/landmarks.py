@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from emotion.features.face_shape import INNER_OF_68, MEAN_SHAPE, align
-from framescore.data.clock import time_columns
 from framescore.data.recording import Recording, RoleFile
-from framescore.data.signals import open_table, place_rows
-from framescore.data.tables import Table
 from framescore.errors import InputError, listing
 from framescore.stream import Stream
+from framescore.tables.clock import time_columns
+from framescore.tables.reading import Table
+from framescore.tables.signals import open_table, place_rows
 
 _COORDINATE = re.compile(r"([xy])_?(\d+)")
 _MAX_MISFIT = 0.3  # of the eyes' span; tracked faces are about 0.05 from the mean shape

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from framescore.data.recording import Recording, RoleFile
-from framescore.data.signals import read_signal
 from framescore.data.source import Source
+from framescore.tables.signals import read_signal
 
 
 @dataclass(frozen=True)

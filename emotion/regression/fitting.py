@@ -14,7 +14,6 @@ from emotion.regression.readout import linear_response
 from emotion.regression.selection import Candidate, Rated, Search
 from framescore.data.examples import Example
 from framescore.data.splits import deal_folds
-from framescore.data.tables import column_name
 from framescore.data.windows import Windows
 from framescore.distributed import gather, say, shard
 from framescore.errors import InputError, listing
@@ -22,6 +21,7 @@ from framescore.progress import track
 from framescore.resample import align
 from framescore.specs import digest
 from framescore.stream import Stream, frames_in
+from framescore.tables.reading import column_name
 
 if TYPE_CHECKING:
     from emotion.regression.model import ContextRegressor

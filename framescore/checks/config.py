@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lightning.pytorch.cli import LightningArgumentParser
 
-from framescore.commands.cli import CLI
-from framescore.commands.experiment import members_of
+from framescore.experiments.cli import CLI
+from framescore.experiments.experiment import members_of
 from framescore.models.model import Model
 
 

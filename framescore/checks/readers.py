@@ -9,14 +9,14 @@ import numpy as np
 
 from framescore.checks.findings import Problem
 from framescore.checks.reading import Look, Reader, Reading, log_power, runs
-from framescore.data.clock import read_seconds, time_columns
 from framescore.data.recording import RoleFile
-from framescore.data.signals import one_person, open_table, read_signal
 from framescore.errors import InputError, listing
 from framescore.files import content_hash
 from framescore.media.boxes import Boxes
 from framescore.media.video import Video
 from framescore.stream import Stream
+from framescore.tables.clock import read_seconds, time_columns
+from framescore.tables.signals import one_person, open_table, read_signal
 
 DEAD = Problem(
     "A signal never changes, or has no values",

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from framescore.commands.experiment import Experiment
 from framescore.data.examples import check_files
 from framescore.data.recording import Recording
 from framescore.data.splits import folds
@@ -14,6 +13,7 @@ from framescore.distributed import gather, leads, say
 from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics, summarise
 from framescore.evaluation.results import write_results
+from framescore.experiments.experiment import Experiment
 from framescore.files import PARTIAL_PREFIX, write_text
 from framescore.models.scorer import each_once
 from framescore.specs import digest

@@ -12,10 +12,7 @@ import yaml
 
 from framescore import TASK_PACKAGES
 from framescore.commands import training
-from framescore.commands.cli import MODEL_FILE, RESUME_FILE
 from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
-from framescore.commands.experiment import HARDWARE_OPTIONS, Experiment, as_arguments
-from framescore.commands.presets import find_config
 from framescore.commands.sweep import sweep
 from framescore.data.manifest import read_manifest
 from framescore.data.recording import LABEL_ROLES, Recording
@@ -23,6 +20,9 @@ from framescore.distributed import gather, leads, say
 from framescore.errors import InputError, listing
 from framescore.evaluation.metrics import format_metrics
 from framescore.evaluation.results import write_json
+from framescore.experiments.cli import MODEL_FILE, RESUME_FILE
+from framescore.experiments.experiment import HARDWARE_OPTIONS, Experiment, as_arguments
+from framescore.experiments.presets import find_config
 from framescore.files import content_hash
 from framescore.lazy import resolve
 from framescore.papers import Paper, Sweep, System

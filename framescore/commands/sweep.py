@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
-from framescore.commands.experiment import Experiment
 from framescore.data.recording import Recording
 from framescore.distributed import leads, say
 from framescore.evaluation.metrics import format_metrics
 from framescore.evaluation.results import write_json
+from framescore.experiments.experiment import Experiment
 
 SWEEP_FILE = "sweep.json"
 

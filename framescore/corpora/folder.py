@@ -12,11 +12,11 @@ from framescore.corpora.corpus import (
     walk,
 )
 from framescore.corpora.draft import Draft
-from framescore.data.clock import stem_and_unit, time_columns
 from framescore.data.recording import INPUT_ROLES, LABEL_ROLES
-from framescore.data.tables import read_table
 from framescore.errors import InputError, listing
 from framescore.progress import track
+from framescore.tables.clock import stem_and_unit, time_columns
+from framescore.tables.reading import read_table
 
 _ROLE_WORDS = {
     **{role: role for role in INPUT_ROLES + LABEL_ROLES},

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from framescore.data.clock import read_seconds, time_columns
 from framescore.data.recording import LABEL_ROLES, Recording
-from framescore.data.signals import open_table
-from framescore.data.tables import read_table
 from framescore.errors import InputError, listing
 from framescore.resample import hold_missing
+from framescore.tables.clock import read_seconds, time_columns
+from framescore.tables.reading import read_table
+from framescore.tables.signals import open_table
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""From files to streams: manifests, tables, sources, the cache and DataModules."""
+"""From manifests to batches: recordings, splits, sources, the cache and DataModules."""

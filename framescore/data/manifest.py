@@ -8,10 +8,10 @@ from difflib import SequenceMatcher, get_close_matches
 from fractions import Fraction
 from pathlib import Path
 
-from framescore.data.dialect import GROUPED
 from framescore.data.recording import INPUT_ROLES, LABEL_ROLES, Recording, RoleFile, is_role
-from framescore.data.tables import read_table
 from framescore.errors import InputError, listing
+from framescore.tables.dialect import GROUPED
+from framescore.tables.reading import read_table
 
 _DESCRIPTIONS = ("id", "subject", "group", "split", "fold", "language")
 _COMPANIONS = ("key", "offset", "drift")

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from framescore.data.recording import RoleFile
-from framescore.data.tables import Table, read_table
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
+from framescore.tables.reading import Table, read_table
 
 SMOOTHING_SECONDS = 0.4
 SLACK = 0.05

@@ -7,11 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from framescore.data.recording import Recording
-from framescore.data.signals import MAX_RATE_HZ, read_signal
 from framescore.errors import InputError
 from framescore.live import Feed, LiveSource, joined
 from framescore.resample import align
 from framescore.stream import Grid, Stream, fraction, frames_in
+from framescore.tables.signals import MAX_RATE_HZ, read_signal
 from speechdet.accel.source import Acceleration
 
 STEP_SECONDS = Fraction(1, 2)

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from framescore.data.recording import Recording
-from framescore.data.signals import read_signal
 from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.resample import resample
 from framescore.stream import Stream
+from framescore.tables.signals import read_signal
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import numpy as np
 from framescore.corpora.corpus import Corpus, by_stem
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
-from framescore.data.clock import read_seconds
-from framescore.data.tables import read_table
 from framescore.errors import InputError, listing
 from framescore.progress import track
 from framescore.stream import frames_in
+from framescore.tables.clock import read_seconds
+from framescore.tables.reading import read_table
 from speechdet.corpora import frames
 
 RATE_HZ = Fraction(60_000, 1001)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from framescore.corpora.draft import Draft
-from framescore.data.tables import Table, read_table
 from framescore.errors import InputError
+from framescore.tables.reading import Table, read_table
 
 RATE_HZ = 20  # of everything in MatchNMingle, and so in MediaEval
 

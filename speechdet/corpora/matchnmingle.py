@@ -9,9 +9,9 @@ import numpy as np
 from framescore.corpora.corpus import VIDEO_SUFFIXES, Corpus, by_stem, only
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
-from framescore.data.tables import read_table
 from framescore.errors import InputError
 from framescore.progress import track
+from framescore.tables.reading import read_table
 from speechdet.corpora import frames
 from speechdet.corpora.frames import RATE_HZ
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from framescore.data.tables import open_text
 from framescore.errors import InputError
 from framescore.files import atomic
+from framescore.tables.reading import open_text
 from speechdet.trajectories import layout
 
 _CHUNK_ROWS = 4096

@@ -7,8 +7,8 @@ from praatio.textgrid import IntervalTier, Textgrid
 
 from emotion.bottleneck.phones import Phones, class_code, label_frames
 from framescore.data.recording import Recording, RoleFile
-from framescore.data.textgrid import Interval
 from framescore.errors import InputError
+from framescore.tables.textgrid import Interval
 
 
 def recording(path, text=None, key=None):

@@ -8,10 +8,10 @@ from support import crossval, smooth_noise
 from emotion.features.table import FeatureTable
 from framescore.commands.main import run
 from framescore.data.manifest import read_manifest
-from framescore.data.signals import read_signal
-from framescore.data.tables import read_table
 from framescore.errors import InputError
 from framescore.media.video import write_video
+from framescore.tables.reading import read_table
+from framescore.tables.signals import read_signal
 
 DIMENSIONS = ("arousal", "valence")
 PARTS = {2: "train", 10: "train", 73: "train", 5: "devel", 31: "devel", 8: "test"}

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from framescore.data.clock import regularise
 from framescore.data.recording import Layout, RoleFile
-from framescore.data.signals import read_signal
 from framescore.errors import InputError
+from framescore.tables.clock import regularise
+from framescore.tables.signals import read_signal
 
 RATES = [Fraction(20), Fraction(52), Fraction(60_000, 1001), Fraction(25, 2), Fraction(1000)]
 EPOCH = 1_709_546_400  # 2024-03-04 10:00 UTC

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from support import QUIET, edited, fit, read_metrics, write_table
 
-from framescore.commands.experiment import as_arguments
 from framescore.commands.main import run
-from framescore.commands.presets import preset_names
 from framescore.errors import InputError
+from framescore.experiments.experiment import as_arguments
+from framescore.experiments.presets import preset_names
 
 PAPER_PRESETS = [name for name in preset_names() if "/paper/" in name]
 DEFAULT_PRESETS = [name for name in preset_names() if name not in PAPER_PRESETS]

@@ -9,7 +9,7 @@ from support import ROOT
 import emotion.demo.corpus
 import speechdet.demo.corpus
 from framescore.commands.main import run
-from framescore.commands.presets import preset_names
+from framescore.experiments.presets import preset_names
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNABLE = ["training.md", "acceleration.md", "regression.md", "extending.md"]

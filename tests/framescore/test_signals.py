@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from framescore.data.recording import Layout, Recording, RoleFile
-from framescore.data.signals import read_signal
 from framescore.errors import InputError
+from framescore.tables.signals import read_signal
 
 ROWS = np.arange(40)
 X, Y, Z = np.random.default_rng(0).normal(size=(3, 40)).astype(np.float32)

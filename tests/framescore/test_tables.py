@@ -5,11 +5,11 @@ import io
 import numpy as np
 import pytest
 
-from framescore.data import cells
 from framescore.data.recording import Layout, RoleFile
-from framescore.data.signals import read_signal
-from framescore.data.tables import MAX_COLUMNS, read_table
 from framescore.errors import InputError
+from framescore.tables import cells
+from framescore.tables.reading import MAX_COLUMNS, read_table
+from framescore.tables.signals import read_signal
 
 PLAIN = "time,x,y\n0.0,0.125,-1.5\n0.5,0.25,1009.25\n1.0,-0.5,2.5\n1.5,0.75,3.5\n"
 VALUES = [[0.125, -1.5], [0.25, 1009.25], [-0.5, 2.5], [0.75, 3.5]]

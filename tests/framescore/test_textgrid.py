@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from framescore.data.recording import RoleFile
-from framescore.data.textgrid import read_tier, read_tiers
 from framescore.errors import InputError
+from framescore.tables.textgrid import read_tier, read_tiers
 
 LABELS = ["", "a", "ʃʰ", 'he said "no"', '"', "two\nlines", 'ends "quoted"\nand goes on', "x = 1"]
 
