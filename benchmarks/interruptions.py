@@ -27,6 +27,7 @@ from framescore import load_model
 from framescore.commands.main import run
 
 EPOCHS = 12
+MOMENTS = random.Random(0)  # its own, since every fit seeds the global generator again
 QUIET = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
 
 
@@ -53,7 +54,7 @@ def trials(
     seconds, expected, reused = time.perf_counter() - began, result(root / name / "alone"), []
     for trial in range(kills):
         out = root / name / str(trial)
-        kill_after(random.uniform(0, seconds), command(out))
+        kill_after(MOMENTS.uniform(0, seconds), command(out))
         finished = {path: path.stat().st_mtime_ns for path in out.glob(kept)}
         silently(command(out))
         assert finished == {path: path.stat().st_mtime_ns for path in finished}, "work was redone"
@@ -63,7 +64,6 @@ def trials(
 
 
 def main(kills: int = 10) -> None:
-    random.seed(0)
     torch.set_num_threads(1)  # threads do not survive a fork
     with TemporaryDirectory() as scratch:
         root = Path(scratch)
