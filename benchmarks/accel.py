@@ -20,9 +20,14 @@ from speechdet import AccelCNN
 from speechdet.demo.corpus import simulate
 
 BATCH_SIZE, PEOPLE, SECONDS = 64, 12, 640
-_OFF = dict.fromkeys(("posture", "spectrum", "shift"), False)
 RECIPES = {
-    "the same network": {**_OFF, "dropout": 0.5, "compress_above": None, "rotate": 0, "gain": 0},
+    "the same network": {
+        "posture": False,
+        "dropout": 0.5,
+        "compress_above": None,
+        "rotate": 0,
+        "gain": 0,
+    },
     "the default, with its additions": {},
 }
 

@@ -52,20 +52,6 @@ class Windows:
         return self._every_window.index_select(0, self._firsts[index]), self.targets[index]
 
 
-class OneOfEach:
-    """One item drawn afresh from every ``run`` consecutive ones, so an epoch sees each run once."""
-
-    def __init__(self, items: Batchable, run: int) -> None:
-        self.items, self.run = items, run
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.items) / self.run)
-
-    def __getitem__(self, index: Tensor) -> Any:
-        drawn = index * self.run + torch.randint_like(index, self.run)
-        return self.items[drawn.clamp_max(len(self.items) - 1)]
-
-
 class ShuffledBatches:
     """This rank's batches, in an order set by the seed and the epoch, so a resumed fit repeats it.
 

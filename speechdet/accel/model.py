@@ -11,21 +11,21 @@ from torch.nn.functional import binary_cross_entropy_with_logits as _cross_entro
 
 from framescore.data.examples import Example
 from framescore.data.modules import WindowData
-from framescore.data.windows import Batchable, OneOfEach, Windows
+from framescore.data.windows import Batchable, Windows
 from framescore.errors import InputError
 from framescore.models import bursts
 from framescore.models.scorer import Scorer
 from framescore.resample import hold_missing, span_mean
-from framescore.stream import Stream, Timed, fraction, frames_in
+from framescore.stream import Stream, Timed, frames_in
 from speechdet.accel.augmentation import random_mixing
 from speechdet.accel.network import MIN_FRAMES, AccelNet
 from speechdet.accel.sequence import SequenceHead, Sequences
 from speechdet.accel.source import Acceleration
-from speechdet.accel.spectrum import SPECTRAL_UNITS, SpectralBranch
 from speechdet.labels import NAME, Speaking
 
 _AT_ONCE = 512
 _POSTURE_SCALE = 0.3
+_WEIGHT_DECAY = 0.2
 _MIXINGS = 8192
 
 
@@ -40,12 +40,10 @@ class AccelCNN(Scorer):
         widths: Channels of the five convolutions.
         hidden_units: Of the two dense layers.
         dropout: Before each dense layer.
-        compress_above: If given, each window loses its mean, and amplitudes above this many
-            standard deviations are compressed by asinh.
+        compress_above: If given, each window loses its mean, and amplitudes above this share of the
+            recording's scale are compressed by asinh.
         posture: Tell the dense layers how far each window's mean is from the recording's centre.
-        spectrum: Give the dense layers each window's power spectrum too.
         context_seconds: If above 0, a sequence model reads the windows within this span.
-        shift: Train on windows at every offset, not only at the scores' times.
         rotate: The share of training windows that are turned any way up. The rest are turned a
             little. 0 turns none.
         gain: Train on randomly scaled windows, with this standard deviation of the log gain.
@@ -67,9 +65,7 @@ class AccelCNN(Scorer):
         dropout: float = 0.1,
         compress_above: float | None = 0.15,
         posture: bool = True,
-        spectrum: bool = True,
         context_seconds: float = 0.0,
-        shift: bool = True,
         rotate: float = 0.3,
         gain: float = 0.3,
         learning_rate: float = 2e-3,
@@ -86,16 +82,12 @@ class AccelCNN(Scorer):
             raise InputError("`dropout` and `rotate` must be shares, and every width at least 1.")
         self.layers = (widths, hidden_units, dropout)
         self.compress_above, self.rotate, self.gain = compress_above, rotate, gain
-        self.learning_rate, self.posture, self.shift = learning_rate, posture, shift
-        self.spectrum = spectrum
+        self.learning_rate, self.posture = learning_rate, posture
         self.reach = frames_in(max(0, context_seconds) / 2, 1 / target.hop)
 
     def build(self) -> None:
         self.channels = len(self.structure["channels"]["accel"])
-        extras = self.posture + self.spectrum * SPECTRAL_UNITS
-        self.network = AccelNet(self.channels, self.frames, *self.layers, extras)
-        if self.spectrum:
-            self.spectral = SpectralBranch(self.frames)
+        self.network = AccelNet(self.channels, self.frames, *self.layers, int(self.posture))
         if self.reach:
             self.sequence = SequenceHead(self.network.output.in_features, self.reach)
 
@@ -106,21 +98,17 @@ class AccelCNN(Scorer):
         """
         return self._respond(*self._describe(windows))
 
-    def _describe(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The inputs: the signal, and the posture and spectrum, which may be empty."""
+    def _describe(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's inputs: the signal, and the posture, which may have no column."""
         mean = windows.mean(1, keepdim=True)
-        centred, posture, power = windows - mean, mean[:, 0, :0], mean[:, 0, :0]
-        if self.posture:  # a distance, so it does not depend on how the badge hangs
-            posture = torch.asinh(mean.norm(dim=2) / _POSTURE_SCALE)
-        if self.spectrum:
-            power = self.spectral.log_power(centred)
+        # A distance, so it does not depend on how the badge hangs.
+        posture = torch.asinh(mean.norm(dim=2) / _POSTURE_SCALE)[:, : int(self.posture)]
         if self.compress_above:
-            windows = _asinh(centred / self.compress_above)
-        return windows, posture, power
+            windows = _asinh((windows - mean) / self.compress_above)
+        return windows, posture
 
-    def _respond(self, signal: Tensor, posture: Tensor, power: Tensor) -> Tensor:
-        extras = [posture] * self.posture + ([self.spectral(power)] if self.spectrum else [])
-        embeddings = self.network.embed(signal, extras)
+    def _respond(self, signal: Tensor, posture: Tensor) -> Tensor:
+        embeddings = self.network.embed(signal, posture if self.posture else None)
         logits = self.network.output(embeddings)[:, 0]
         return self.sequence.summarise(logits, embeddings) if self.reach else logits
 
@@ -155,12 +143,10 @@ class AccelCNN(Scorer):
         return Stream(scores[:, None], grid.rate, grid.start, self.target.names)
 
     def training_windows(self, examples: Sequence[Example]) -> Batchable:
-        rate = fraction(self.settings()["source"].rate_hz)
-        offsets = frames_in(self.target.hop, rate) if self.shift and not self.reach else 1
-        offsets, pieces = max(1, offsets), []
+        pieces = []
         for example in examples:
             signal = self.inputs_of(example)["accel"]
-            grid = self.target.grid(signal, self.target.hop / offsets)
+            grid = self.target.grid(signal)
             frames, firsts, present = self._cut(signal, grid)
             wanted = self.target.on(example.labels[NAME], grid).values[:, 0]
             labels = torch.tensor(np.where(present, wanted, np.nan), dtype=torch.float32)
@@ -176,7 +162,7 @@ class AccelCNN(Scorer):
             )
         if self.reach:
             return Sequences(windows, [len(firsts) for _, firsts, _ in pieces], self.reach)
-        return OneOfEach(windows, offsets)
+        return windows
 
     def on_fit_start(self) -> None:
         if not self.reach and bursts.can_burst(self.trainer):
@@ -214,7 +200,7 @@ class AccelCNN(Scorer):
         return (losses * labels.isfinite()).sum() / (2 * labels.isfinite().sum())
 
     def configure_optimizers(self) -> Any:
-        return self.one_cycle(self.learning_rate)
+        return self.one_cycle(self.learning_rate, _WEIGHT_DECAY)
 
 
 def _asinh(values: Tensor) -> Tensor:

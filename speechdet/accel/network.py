@@ -54,14 +54,14 @@ class AccelNet(nn.Module):
             if isinstance(layer, nn.Linear):
                 _initial(layer.weight, layer.in_features)
 
-    def forward(self, windows: Tensor, extras: Sequence[Tensor] = ()) -> Tensor:
+    def forward(self, windows: Tensor, extras: Tensor | None = None) -> Tensor:
         return self.output(self.embed(windows, extras))[:, 0]
 
-    def embed(self, windows: Tensor, extras: Sequence[Tensor] = ()) -> Tensor:
+    def embed(self, windows: Tensor, extras: Tensor | None = None) -> Tensor:
         """The last hidden layer, ``(batch, hidden_units)``."""
         hidden = self._drop(Convolutions.apply(windows, *self.weights, *self.biases))
-        if extras:
-            hidden = torch.cat([hidden, *extras], dim=1)
+        if extras is not None:
+            hidden = torch.cat([hidden, extras], dim=1)
         return self.dense[1](self._drop(self.dense[0](hidden).relu_())).relu_()
 
     def _drop(self, hidden: Tensor) -> Tensor:

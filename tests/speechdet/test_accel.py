@@ -55,7 +55,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 def test_bursts_learn_exactly_as_single_steps_do(badges, tmp_path):
     """A step limit that is never reached makes the Trainer take the steps one by one."""
-    fixed = ["--model.dropout=0", "--model.rotate=0", "--model.gain=0", "--model.shift=false"]
+    fixed = ["--model.dropout=0", "--model.rotate=0", "--model.gain=0"]
     fixed += ["--trainer.max_epochs=1", "--data.batch_size=8"]
     burst = fit("speechdet/accel", badges, tmp_path, *fixed)
     single = fit("speechdet/accel", badges, tmp_path, *fixed, "--trainer.max_steps=999")

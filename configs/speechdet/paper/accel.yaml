@@ -9,8 +9,6 @@ model:
     compress_above: null
     dropout: 0.5
     posture: false
-    spectrum: false
-    shift: false
     rotate: 0
     gain: 0.0
 optimizer:
