@@ -13,7 +13,7 @@ from framescore.data.manifest import read_manifest
 from framescore.data.recording import Layout, Recording, is_role
 from framescore.data.source import Source
 from framescore.data.splits import hold_out
-from framescore.data.windows import ShuffledBatches
+from framescore.data.windows import Batchable, ShuffledBatches
 from framescore.distributed import rank, world_size
 from framescore.errors import InputError, listing
 from framescore.models.provenance import overlap, refuse_overlap
@@ -92,7 +92,11 @@ class RecordingData(LightningDataModule):
         return (train, val) if val or not train else hold_out(train, self.validation_share)
 
     def train_dataloader(self) -> Iterable[Any]:
-        return _Steps([self.train])
+        windows = self.model.training_windows(self.train)
+        return _Steps([self.train]) if windows is None else self._batches(windows)
+
+    def _batches(self, windows: Batchable) -> Iterable[Any]:
+        raise InputError("This model trains on windows. Use `--data framescore.WindowData`.")
 
     def val_dataloader(self) -> Iterable[Example]:
         if cast(Trainer, self.trainer).state.fn == "fit":
@@ -156,11 +160,8 @@ class WindowData(RecordingData):
             raise InputError("`data.batch_size` must be at least 1.")
         self.batch_size = batch_size
 
-    def train_dataloader(self) -> Iterable[Any]:
+    def _batches(self, windows: Batchable) -> Iterable[Any]:
         model = self.model
-        windows = model.training_windows(self.train)
-        if windows is None:
-            return super().train_dataloader()
         if not len(windows):
             raise InputError(f"{self.manifest}: no training frame has both a signal and a label.")
         return ShuffledBatches(

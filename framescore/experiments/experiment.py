@@ -96,7 +96,7 @@ class Experiment(CLI):
         if (folder / MODEL_FILE).exists():
             return load_model(folder / MODEL_FILE)
         self.datamodule.recordings = [replace(r, split="train") for r in recordings]
-        if not (self.model.needs_validation or self._stops_early()):
+        if not self._stops_early():  # nothing else that it scores depends on validation
             self.datamodule.validation_share = 0
         if self.members:
             self.members.fit(self.model, self.datamodule, store)

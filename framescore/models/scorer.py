@@ -60,11 +60,6 @@ class Scorer(Model):
         if target.metric == "auc":
             self.register_buffer("threshold", torch.tensor(0.5, dtype=torch.float64))
 
-    @property
-    def needs_validation(self) -> bool:
-        """Whether its scores depend on validation groups. If not, `crossval` trains on them too."""
-        return False
-
     def has_labels(self, recording: Recording) -> bool:
         return any(self.label_sources[name].available(recording) for name in self.target.names)
 

@@ -11,9 +11,9 @@ from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.resample import resample
 from framescore.stream import Stream, frames_in
+from framescore.tables.signals import read_signal
 
 _MOVEMENT_SECONDS = 3
-from framescore.tables.signals import read_signal
 
 
 @dataclass(frozen=True)

@@ -126,8 +126,6 @@ class FisherVectorSVM(Scorer):
         if not self.learning_rate:
             self.solved_step()
             return None
-        if not isinstance(batch[0], WindowBatch):
-            raise InputError("Fine-tuning needs `framescore.WindowData` as the config's `data`.")
         windows, speaking = batch
         slack = (1 - (2 * speaking - 1) * self.classifier(windows)).relu()
         size = self.classifier.weight.square().sum() + self.classifier.bias.square()
