@@ -93,9 +93,9 @@ class RecordingData(LightningDataModule):
 
     def train_dataloader(self) -> Iterable[Any]:
         windows = self.model.training_windows(self.train)
-        return _Steps([self.train]) if windows is None else self._batches(windows)
+        return _Steps([self.train]) if windows is None else self._shuffled(windows)
 
-    def _batches(self, windows: Batchable) -> Iterable[Any]:
+    def _shuffled(self, windows: Batchable) -> Iterable[Any]:
         raise InputError("This model trains on windows. Use `--data framescore.WindowData`.")
 
     def val_dataloader(self) -> Iterable[Example]:
@@ -160,7 +160,7 @@ class WindowData(RecordingData):
             raise InputError("`data.batch_size` must be at least 1.")
         self.batch_size = batch_size
 
-    def _batches(self, windows: Batchable) -> Iterable[Any]:
+    def _shuffled(self, windows: Batchable) -> Iterable[Any]:
         model = self.model
         if not len(windows):
             raise InputError(f"{self.manifest}: no training frame has both a signal and a label.")
