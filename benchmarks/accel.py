@@ -99,7 +99,7 @@ def main(accelerator: str = "cpu") -> None:
     with TemporaryDirectory() as root:
         manifest = str(simulate(Path(root), PEOPLE // 3, SECONDS, with_video=False))
         seconds = defaultdict(list)
-        for _ in range(2):
+        for _ in range(4):
             for name, settings in RECIPES.items():
                 data = WindowData(BATCH_SIZE, manifest=manifest, validation_share=0, cache_dir=root)
                 seconds[name].append(

@@ -28,6 +28,13 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
+def part_company() -> None:
+    """Close the ranks' connection, whose threads can otherwise abort the process as it exits."""
+    if world_size() > 1:
+        dist.barrier()
+        dist.destroy_process_group()
+
+
 def shard(items: Sequence[Item]) -> Sequence[Item]:
     """This rank's share, which may be empty."""
     return items[rank() :: world_size()]

@@ -48,6 +48,8 @@ def run(args: Sequence[str]) -> None:
 def main(args: Sequence[str] | None = None) -> None:
     try:
         run(sys.argv[1:] if args is None else args)
+        if distributed := sys.modules.get("framescore.distributed"):  # only if it was needed
+            distributed.part_company()
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     except (InputError, OSError) as fault:

@@ -17,7 +17,7 @@ from framescore.errors import InputError
 from framescore.models.checkpoint import load_model
 from speechdet.demo.corpus import simulate
 
-QUICK = ["--trainer.max_epochs=4", "--data.batch_size=16"]
+QUICK = ["--trainer.max_epochs=16", "--data.batch_size=16"]
 SPLITS = {"circle1": "train", "circle2": "val", "circle3": "test"}
 
 
@@ -212,7 +212,7 @@ def test_a_sweep_never_touches_held_out_rows(skin, tmp_path):
         (["fit", "--config=emotion/paper/multitask"], "--model.extractor"),
         (["test", "--config=speechdet/accel"], "--ckpt_path"),
         (["fit", "--config=speechdet/accel", "--ckpt_path=last"], "no run there"),
-        (["fit", "--config=speechdet/accel", "--trainer.accelerator=tpu"], "do not work here"),
+        (["fit", "--config=speechdet/accel", "--trainer.devices=0"], "do not work here"),
         (["fit", "--config=speechdet/accel", "--trainer.strategy=dpp"], "do not work here"),
         (["trian"], "is no command"),
     ],
