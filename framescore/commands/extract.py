@@ -54,11 +54,13 @@ def run(command: str, args: list[str]) -> None:
     instantiated = parser.instantiate_classes(options)
     settings, out = {name: instantiated[name] for name in names}, Path(options.out)
     inputs = [file.path for recording in recordings for file in recording.files.values()]
+    written: set[str] = set()
     for group in track(sharing.values(), "Extracting"):
         receipt = out / _RECEIPTS / _identity(target, settings, group)
         if not _is_done(receipt, out):
-            files = _extract(extractor, group, settings, out, inputs, options.overwrite)
+            files = _extract(extractor, group, settings, out, inputs, written, options.overwrite)
             write_text(receipt, json.dumps(files))
+        written.update(json.loads(receipt.read_text()))
     print(f"The features are in {out}")
 
 
@@ -93,6 +95,7 @@ def _extract(
     settings: dict[str, Any],
     out: Path,
     inputs: Sequence[Path],
+    written: set[str],
     overwrite: bool,
 ) -> dict[str, str]:
     """Extract aside, move the results into ``out`` if they harm nothing, and hash them."""
@@ -101,6 +104,11 @@ def _extract(
         extractor(recordings, Path(scratch), **settings)
         hashes = {path.name: content_hash(path) for path in Path(scratch).iterdir()}
         changed = [name for name in hashes if not _holds(out / name, hashes[name])]
+        if clashes := written.intersection(changed):
+            raise InputError(
+                f"{out}: several inputs would be written as {listing(sorted(clashes))}. "
+                "Rename them, or extract them to different folders."
+            )
         protect([out / name for name in changed], inputs, overwrite)
         for name in changed:
             Path(scratch, name).replace(out / name)

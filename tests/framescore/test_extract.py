@@ -28,3 +28,12 @@ def test_extraction_resumes_and_replaces_nothing_unasked(tmp_path, monkeypatch):
     assert (out / "b.npy").read_bytes() != whole
     run([*command, "--overwrite"])
     assert (out / "b.npy").read_bytes() == whole
+
+
+def test_one_input_never_replaces_the_result_of_another(tmp_path):
+    rng, files = np.random.default_rng(0), [tmp_path / "a.wav", tmp_path / "a_0.wav"]
+    soundfile.write(files[0], rng.normal(0, 0.1, (8000, 2)), 8000)
+    soundfile.write(files[1], rng.normal(0, 0.1, 4000), 8000)
+    with pytest.raises(InputError, match=r"several inputs would be written as a_0\.npy"):
+        run(["extract", "frontend", *map(str, files), f"--out={tmp_path / 'out'}", "--overwrite"])
+    assert len(np.load(tmp_path / "out/a_0.npy")) == 98
