@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from emotion.regression.model import ContextRegressor
 
 _INNER_FOLDS = 5
+# Of the usual variance, added to each recording's, so that a flat curve's jitter is not blown up.
+_VARIANCE_FLOOR = 0.1
 
 
 class Fitting:
@@ -180,6 +182,9 @@ class Fitting:
                     gold={name: labels[name] for name in model.stages if name in labels},
                 )
             )
+        if model.normalise_recordings and model.rescale:
+            for name in model.stages:
+                _standardise([recording.targets[name] for recording in rated])
         return rated
 
     def _check(self, example: Example) -> None:
@@ -204,3 +209,15 @@ class Fitting:
                 f"{listing(curves.names)}, numbered from 1. Change `raters`."
             )
         return curves.select(tuple(known[column_name(str(rater))] for rater in chosen))
+
+
+def _standardise(ratings: Sequence[Tensor]) -> None:
+    """Standardise each recording's ``(frames, outputs)`` in place, as its features are.
+
+    Such features cannot tell a recording's level or range, and whoever used the widest range
+    would otherwise outweigh the rest. Every rank calls it, with its own recordings.
+    """
+    variances = [curves.sub_(curves.nanmean(0)).square().nanmean(0) for curves in ratings]
+    usual = torch.stack(gather([variance.cpu() for variance in variances])).nanmean(0)
+    for curves, variance in zip(ratings, variances, strict=True):
+        curves /= (variance + _VARIANCE_FLOOR * usual.to(variance)).sqrt().clamp_min(1e-12)

@@ -41,6 +41,7 @@ class ContextRegressor(Scorer):
         dimensions: What to score. Both at once is multi-task training.
         rate_hz: Frames a second. By default, those of the features.
         normalise_recordings: Standardise features within each recording, which erases its level.
+            With `rescale`, the ratings that are learned are standardised likewise.
         limit_deviations: Squash standardised features into this range, against outliers.
         pca: Principal components to keep.
         gated: Let the weights vary along the features' first principal component.

@@ -190,3 +190,15 @@ def test_speech_only_learns_from_speech_alone(tmp_path):
     pd.read_csv(corpus).assign(audio="a.wav").to_csv(corpus, index=False)
     scores = scores_of(corpus, tmp_path / "run", speech_only=True).arousal
     np.testing.assert_allclose(scores, pd.read_csv(tmp_path / "features_0.csv").c0, atol=0.01)
+
+
+def test_with_normalised_recordings_a_wide_range_does_not_outweigh_the_others(tmp_path):
+    def one_eccentric(rng, frames, person):
+        features = smooth_noise(rng, frames, 2, sigma=1)
+        ratings = {4: 3 + 1e-3 * features[:, 1], 5: 8 * features[:, 1]}
+        return {"features": features, "arousal": ratings.get(person, features[:, 0])}
+
+    corpus = feature_corpus(tmp_path, one_eccentric)
+    scores = scores_of(corpus, tmp_path / "run", normalise_recordings=True, rescale=True).arousal
+    # Plain least squares would weigh the cues 4 to 8, which correlates at 0.45.
+    assert scores.corr(pd.read_csv(tmp_path / "arousal_0.csv").c0) > 0.9
