@@ -21,11 +21,11 @@ EXPORTS = {
     "front_end": "frontend.features",
     "pitch": "frontend.features",
 }
-# For each kind: the function, and the role of a plain file.
+# For each kind: the function, the role of a plain file, and whether threads may share the files.
 EXTRACTORS = {
-    "frontend": ("emotion.export:extract_front_end", "audio"),
-    "bottleneck": ("emotion.bottleneck.export:extract_bottleneck", "audio"),
-    "acoustic": ("emotion.acoustic.export:extract_acoustic", "audio"),
+    "frontend": ("emotion.export:extract_front_end", "audio", True),
+    "bottleneck": ("emotion.bottleneck.export:extract_bottleneck", "audio", True),
+    "acoustic": ("emotion.acoustic.export:extract_acoustic", "audio", True),
 }
 PAPER = "emotion.paper:PAPER"
 CORPORA = "emotion.corpora:LAYOUTS"

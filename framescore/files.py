@@ -2,13 +2,16 @@
 
 import hashlib
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_PREFIX = ".partial-"
+_LEAST_NOTED_BYTES = 2**22  # a smaller file is hashed about as quickly as its note is found
+_SETTLING_SECONDS = 3  # a file system's times can be too coarse to show a change any sooner
+_hashes: dict[str, str] = {}
 
 
 @contextmanager
@@ -32,13 +35,34 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def content_hash(path: Path) -> str:
-    """SHA-256 of a file, read once a process unless the file changes."""
+def content_hash(path: Path, notes: Path | None = None) -> str:
+    """SHA-256 of a file, read once a process unless the file changes.
+
+    Args:
+        path: The file.
+        notes: A folder that keeps the hashes of large files for later processes.
+    """
     status = path.stat()
-    return _hash(path.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns))
+    times = status.st_mtime_ns, status.st_ctime_ns
+    version = repr((str(path.absolute()), status.st_ino, status.st_size, times))
+    if version not in _hashes:
+        settled = time.time() - max(times) / 1e9 > _SETTLING_SECONDS
+        if notes and settled and status.st_size >= _LEAST_NOTED_BYTES:
+            _hashes[version] = _noted(path, notes / hashlib.sha256(version.encode()).hexdigest())
+        else:
+            _hashes[version] = _hash(path)
+    return _hashes[version]
 
 
-@cache
-def _hash(path: Path, _version: tuple[int, ...]) -> str:
+def _noted(path: Path, note: Path) -> str:
+    if note.is_file() and (found := note.read_text()):
+        return found
+    found = _hash(path)
+    with suppress(OSError):  # a full cache may well be read-only
+        write_text(note, found)
+    return found
+
+
+def _hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

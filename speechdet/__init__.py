@@ -13,8 +13,10 @@ EXPORTS = {
     "Trajectories": "trajectories.source",
     "dense_trajectories": "trajectories.extract",
 }
-# For each kind: the function, and the role of a plain file.
-EXTRACTORS = {"trajectories": ("speechdet.trajectories.export:extract_trajectories", "video")}
+# For each kind: the function, the role of a plain file, and whether threads may share the files.
+EXTRACTORS = {
+    "trajectories": ("speechdet.trajectories.export:extract_trajectories", "video", False)
+}
 PAPER = "speechdet.paper:PAPER"
 CORPORA = "speechdet.corpora:LAYOUTS"
 DEMO = "speechdet.demo.corpus:DEMO"

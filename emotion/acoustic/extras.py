@@ -12,6 +12,5 @@ def import_extra(name: str) -> Any:
         return import_module(name)
     except ImportError as error:
         raise InputError(
-            f"These features need the `{name}` extra ({error}). In a clone of framescore, run "
-            f'`pip install ".[{name}]"`.'
+            f"These features need the `{name}` extra ({error}). Run `pip install {name}`."
         ) from None

@@ -47,6 +47,7 @@ class LiveAcousticStatistics(AcousticStatistics, LiveSource):
     """
 
     version = 100 * AcousticStatistics.version + 1
+    reads_in_threads = False  # its short steps keep the interpreter busy
 
     def open(self, sample_rate_hz: float | Fraction, names: tuple[str, ...] = ()) -> Feed:
         check_rate(float(sample_rate_hz), "`rate_hz`")

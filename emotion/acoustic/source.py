@@ -35,6 +35,7 @@ class AcousticStatistics(AudioSource):
     window_seconds: float = 3.0
 
     version = 2
+    reads_in_threads = True
 
     def __post_init__(self) -> None:
         check_window(self.window_seconds)

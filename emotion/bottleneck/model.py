@@ -22,6 +22,7 @@ from framescore.distributed import gather, world_size
 from framescore.errors import InputError, listing
 from framescore.models.checkpoint import load_model
 from framescore.models.model import Model
+from framescore.models.steps import can_replay, can_step_by_hand
 
 UNLABELLED, UNKNOWN_PHONE = -1, -2
 _UNNAMED_LANGUAGE = "unnamed"
@@ -192,6 +193,8 @@ class StackedBottleneck(Model):
         return self._schedule.optimizers(rates)
 
     def on_fit_start(self) -> None:
+        if can_replay(self.trainer) and can_step_by_hand(self.trainer):
+            self.step_by_hand(self._loss)
         self._enter(Phase.FIRST)
 
     def on_train_batch_end(self, *_step: Any) -> None:
@@ -202,6 +205,8 @@ class StackedBottleneck(Model):
         """Go on to a later phase. A fit that is resumed with more epochs never goes back."""
         while self.phase < due:
             self.phase = Phase(self.phase + 1)
+            if self.steps:  # each phase has a graph of its own
+                self.step_by_hand(self._loss)
             if self.phase != Phase.JOINT and not self.adapt_from:
                 standardise = (self.first if self.phase == Phase.FIRST else self.second).standardise
                 moments = standardise.moments()
@@ -212,21 +217,22 @@ class StackedBottleneck(Model):
                 standardise.fit(moments.reduce())
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        inputs, *targets = batch
-        if self.phase == Phase.FIRST:
-            loss = self.first_head.loss(self.first(inputs), *targets)
-        elif self.phase == Phase.SECOND:
-            loss = self.second_head.loss(self.second(inputs), *targets)
-        else:
-            first = self.first(inputs.unflatten(1, (len(OFFSETS), -1)))
-            second = self.second(self.second.standardise(first.flatten(1)))
-            # The first head only follows its bottleneck, so that its accuracy stays meaningful.
-            loss = self.first_head.loss(first[:, OFFSETS.index(0)].detach(), *targets)
-            loss = loss + self.second_head.loss(second, *targets)
+        loss = self.steps.take(batch) if self.steps else self._loss(*batch)
         self.log_loss(loss, index)
         if world_size() > 1:  # DDP waits for a gradient of every parameter
             loss = loss + 0 * sum(weights.view(-1)[0] for weights in self._resting())
         return loss
+
+    def _loss(self, inputs: Tensor, *targets: Tensor) -> Tensor:
+        if self.phase == Phase.FIRST:
+            return self.first_head.loss(self.first(inputs), *targets)
+        if self.phase == Phase.SECOND:
+            return self.second_head.loss(self.second(inputs), *targets)
+        first = self.first(inputs.unflatten(1, (len(OFFSETS), -1)))
+        second = self.second(self.second.standardise(first.flatten(1)))
+        # The first head only follows its bottleneck, so that its accuracy stays meaningful.
+        loss = self.first_head.loss(first[:, OFFSETS.index(0)].detach(), *targets)
+        return loss + self.second_head.loss(second, *targets)
 
     def on_before_optimizer_step(self, _optimizer: Any) -> None:
         for weights in self._resting():

@@ -41,6 +41,7 @@ class BottleneckFeatures(AudioSource):
     int8: bool = True
 
     version = 1 + FrontEnd.version
+    reads_in_threads = True
 
     def __post_init__(self) -> None:
         if not 1 <= self.rate_hz <= FRAME_RATE:

@@ -45,6 +45,7 @@ class FaceAppearance(Source):
 
     roles = ("video",)
     optional_roles = ("landmarks", "boxes")
+    reads_in_threads = True
 
     def __post_init__(self) -> None:
         limits = {

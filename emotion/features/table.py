@@ -30,6 +30,10 @@ class FeatureTable(Source):
     def version(self) -> int:  # type: ignore[override]
         return 1 + (self.otherwise.version if self.otherwise else 0)
 
+    @property
+    def reads_in_threads(self) -> bool:  # type: ignore[override]
+        return bool(self.otherwise and self.otherwise.reads_in_threads)
+
     def _stand_in(self, recording: Recording) -> Source | None:
         return None if self.role in recording.files else self.otherwise
 

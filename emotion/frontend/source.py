@@ -34,6 +34,8 @@ class FrontEnd(AudioSource):
 
     subtract_mean: bool = False
 
+    reads_in_threads = True
+
     def read(self, recording: Recording) -> Iterator[Stream]:
         with read_waveform(recording) as waveform:
             chunks = front_end_chunks(waveform)
@@ -48,6 +50,8 @@ class FrontEnd(AudioSource):
 @dataclass(frozen=True)
 class VoiceActivity(AudioSource):
     """1 on speech and 0 elsewhere, on the front end's frames."""
+
+    reads_in_threads = True
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         with read_waveform(recording) as waveform:

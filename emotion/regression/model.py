@@ -239,6 +239,7 @@ class ContextRegressor(Scorer):
             self._fitting.calibrate_network()
 
     def teardown(self, stage: str) -> None:
+        super().teardown(stage)
         self.__dict__.pop("_fitting", None)  # it holds the training features
 
     def configure_optimizers(self) -> Any:

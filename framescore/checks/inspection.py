@@ -75,7 +75,7 @@ def inspect(
         extract: Also compute the models' features, unless a fault is already known.
     """
     findings = Findings()
-    sources = [s for m in models for s in (*m.label_sources.values(), *m.sources.values())]
+    sources = [s for m in models for s in m.every_source()]
 
     def matters(recording: Recording, role: str) -> bool:
         used = (f.role for s in sources if s.available(recording) for f in s.files(recording))

@@ -23,10 +23,10 @@ def run(command: str, args: list[str]) -> Inspection:
         recordings = [recording.with_layouts({}) for recording in read_manifest(options.manifest)]
         inspection = inspect(recordings, Cache())
     else:
-        from framescore.checks.config import CheckedConfig  # Lightning takes seconds to load
+        from framescore.experiments.reading import ReadingConfig  # it takes seconds to load
 
         rest += [f"--data.manifest={options.manifest}"] if options.manifest else []
-        config = CheckedConfig(rest, parser.prog)
+        config = ReadingConfig(rest, parser.prog)
         data = config.datamodule
         inspection = inspect(data.recordings, data.cache, config.models(), not options.quick)
     print(f"{inspection.tables()}\n\n{inspection.findings}".lstrip("\n"), flush=True)

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,11 +14,13 @@ from jsonargparse import ArgumentParser
 from framescore import TASK_PACKAGES
 from framescore.commands.inputs import named_recordings, protect, require_distinct
 from framescore.data.recording import LABEL_ROLES, Recording
+from framescore.data.source import Source
 from framescore.errors import InputError, listing
 from framescore.files import PARTIAL_PREFIX, content_hash, write_text
 from framescore.lazy import resolve
 from framescore.progress import track
 from framescore.specs import digest
+from framescore.threads import in_threads
 
 _RECEIPTS = ".extracted"
 
@@ -30,7 +32,7 @@ def run(command: str, args: list[str]) -> None:
         if args[:1] in (["-h"], ["--help"]):
             return print(usage)
         raise InputError(usage)
-    target, role = kinds[args[0]]
+    target, role, threaded = kinds[args[0]]
     extractor = resolve(target)
     summary = (inspect.getdoc(extractor) or "").partition("\n")[0]
     parser = ArgumentParser(prog=f"framescore {command} {args[0]}", description=summary)
@@ -54,13 +56,27 @@ def run(command: str, args: list[str]) -> None:
     instantiated = parser.instantiate_classes(options)
     settings, out = {name: instantiated[name] for name in names}, Path(options.out)
     inputs = [file.path for recording in recordings for file in recording.files.values()]
-    written: set[str] = set()
-    for group in track(sharing.values(), "Extracting"):
+    threaded &= all(s.reads_in_threads for s in settings.values() if isinstance(s, Source))
+    groups, written = list(sharing.values()), set[str]()
+    out.mkdir(parents=True, exist_ok=True)
+
+    def extract_aside(group: list[Recording]) -> tuple[Path, Path | None]:
         receipt = out / _RECEIPTS / _identity(target, settings, group)
-        if not _is_done(receipt, out):
-            files = _extract(extractor, group, settings, out, inputs, written, options.overwrite)
-            write_text(receipt, json.dumps(files))
-        written.update(json.loads(receipt.read_text()))
+        if _is_done(receipt, out):
+            return receipt, None
+        (aside := Path(scratch, receipt.name)).mkdir()
+        extractor(group, aside, **settings)
+        return receipt, aside
+
+    with (
+        TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=out) as scratch,
+        in_threads(extract_aside, groups, threaded) as results,
+    ):
+        for receipt, aside in track(results, "Extracting", len(groups)):
+            if aside:
+                hashes = _move_in(aside, out, inputs, written, options.overwrite)
+                write_text(receipt, json.dumps(hashes))
+            written.update(json.loads(receipt.read_text()))
     print(f"The features are in {out}")
 
 
@@ -89,27 +105,18 @@ def _holds(path: Path, expected_hash: str) -> bool:
     return path.is_file() and content_hash(path) == expected_hash
 
 
-def _extract(
-    extractor: Callable[..., None],
-    recordings: list[Recording],
-    settings: dict[str, Any],
-    out: Path,
-    inputs: Sequence[Path],
-    written: set[str],
-    overwrite: bool,
+def _move_in(
+    aside: Path, out: Path, inputs: Sequence[Path], written: set[str], overwrite: bool
 ) -> dict[str, str]:
-    """Extract aside, move the results into ``out`` if they harm nothing, and hash them."""
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=out) as scratch:
-        extractor(recordings, Path(scratch), **settings)
-        hashes = {path.name: content_hash(path) for path in Path(scratch).iterdir()}
-        changed = [name for name in hashes if not _holds(out / name, hashes[name])]
-        if clashes := written.intersection(changed):
-            raise InputError(
-                f"{out}: several inputs would be written as {listing(sorted(clashes))}. "
-                "Rename them, or extract them to different folders."
-            )
-        protect([out / name for name in changed], inputs, overwrite)
-        for name in changed:
-            Path(scratch, name).replace(out / name)
+    """Move a folder's files into ``out`` if they harm nothing there, and give their hashes."""
+    hashes = {path.name: content_hash(path) for path in aside.iterdir()}
+    changed = [name for name in hashes if not _holds(out / name, hashes[name])]
+    if clashes := written.intersection(changed):
+        raise InputError(
+            f"{out}: several inputs would be written as {listing(sorted(clashes))}. "
+            "Rename them, or extract them to different folders."
+        )
+    protect([out / name for name in changed], inputs, overwrite)
+    for name in changed:
+        (aside / name).replace(out / name)
     return hashes

@@ -21,7 +21,7 @@ _COMMANDS = {
     "import": ("importing:run", "write a manifest for a corpus in a known layout"),
     "export": ("exporting:run", "write scores in a corpus's own label format"),
     "check": ("check:run", "say what is wrong with the data, before training"),
-    "cache": ("cache:run", "show or clear the feature cache"),
+    "cache": ("cache:run", "show, fill or clear the feature cache"),
     "demo": ("demo:run", "simulate small corpora, then train and evaluate on them"),
 }
 

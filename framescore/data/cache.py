@@ -4,15 +4,19 @@ import json
 import os
 import re
 import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from framescore.data.recording import Recording
 from framescore.data.source import Source
@@ -21,8 +25,11 @@ from framescore.files import PARTIAL_PREFIX, content_hash
 from framescore.progress import track
 from framescore.specs import digest
 from framescore.stream import Bags, Stream
+from framescore.threads import in_threads, stop_if_cancelled
 
 _VERSION = 1  # of what all sources share: this layout, the table readers and resampling
+_HASHES = ".hashes"
+_WAIT_SECONDS = 1  # for another process's lock, before looking at the other recordings again
 
 
 def default_folder() -> Path:
@@ -54,15 +61,55 @@ class Cache:
                 groups[source.files(recording)[0].path].append(recording)
         return list(groups.values())
 
-    def fill(self, source: Source, groups: Sequence[Sequence[Recording]]) -> list[str]:
-        """Compute ``pending`` groups. Bad files do not stop the rest: their errors are returned."""
-        faults = []
-        for group in track(groups, type(source).__name__) if groups else ():
-            try:
-                self._compute(source, {self._entry(source, each): each for each in group})
-            except InputError as fault:
-                faults.append(str(fault))
+    def fill(
+        self, source: Source, groups: Sequence[Sequence[Recording]], wait: bool = True
+    ) -> list[str]:
+        """Compute ``pending`` groups. Bad files do not stop the rest: their errors are returned.
+
+        Processes that fill one folder share the work, since each skips what another has in hand.
+        With ``wait`` it then waits for those, and takes over any that fail or are killed. So ranks
+        finish together with no collective call, which would time out.
+        """
+        faults: list[str] = []
+        description, patience = type(source).__name__, 0
+        while groups:
+            attempt = partial(self._attempt, source, patience)
+            with in_threads(attempt, groups, source.reads_in_threads) as attempts:
+                outcomes = list(track(attempts, description, len(groups)))
+            faults += [str(each) for each in outcomes if isinstance(each, InputError)]
+            pairs = zip(groups, outcomes, strict=True)
+            groups = [group for group, each in pairs if wait and isinstance(each, Timeout)]
+            if groups and not patience and source.reads_slowly(groups[0][0]):
+                print(f"{description}: waiting for other processes' files", file=sys.stderr)
+            patience = _WAIT_SECONDS
         return faults
+
+    def _attempt(
+        self, source: Source, patience_seconds: float, group: Sequence[Recording]
+    ) -> Exception | None:
+        wanted = {self._entry(source, recording): recording for recording in group}
+        name = digest([self._digest(source), self._hash(source.files(group[0])[0].path)])
+        lock = self.folder / f"{PARTIAL_PREFIX}{name}.lock"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(lock).acquire(patience_seconds)
+        except Timeout as busy:
+            return busy
+        try:
+            with held:
+                if missing := {entry: each for entry, each in wanted.items() if not entry.exists()}:
+                    self._compute(source, missing)
+        except InputError as fault:
+            return InputError(str(fault))  # without the traceback, which holds the file's data
+        finally:
+            with suppress(OSError):  # whoever holds it next finds the entries finished
+                lock.unlink()
+        return None
+
+    def size_bytes(self) -> int:
+        """Of the finished entries. The others may vanish while they are counted."""
+        finished = (e for e in self.entries() if not e.name.startswith(PARTIAL_PREFIX))
+        return sum(file.stat().st_size for entry in finished for file in entry.iterdir())
 
     def entries(self) -> list[Path]:
         """What the cache has written, finished or not, and nothing else in its folder."""
@@ -77,22 +124,30 @@ class Cache:
         for entry in self.entries():
             # Renamed first, so that an interruption leaves no half of an entry to be trusted.
             shutil.rmtree(entry.rename(entry.with_name(PARTIAL_PREFIX + entry.name)))
+        shutil.rmtree(self.folder / _HASHES, ignore_errors=True)
 
-    def _entry(self, source: Source, recording: Recording) -> Path:
+    def _hash(self, path: Path) -> str:
+        return content_hash(path, notes=self.folder / _HASHES)
+
+    def _digest(self, source: Source) -> str:
         if id(source) not in self._digests:
             self._digests[id(source)] = source, digest([source, source.version, _VERSION])
+        return self._digests[id(source)][1]
+
+    def _entry(self, source: Source, recording: Recording) -> Path:
         files = [
             # The suffix chooses the reader.
-            {**vars(file), "path": [content_hash(file.path), file.path.suffix.lower()]}
+            {**vars(file), "path": [self._hash(file.path), file.path.suffix.lower()]}
             for file in source.files(recording)
         ]
-        return self.folder / digest([self._digests[id(source)][1], files])
+        return self.folder / digest([self._digest(source), files])
 
     def _compute(self, source: Source, wanted: dict[Path, Recording]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.folder) as scratch:
             writers = [_Writer(Path(scratch, entry.name)) for entry in wanted]
             for index, chunk in source.read_shared(list(wanted.values())):
+                stop_if_cancelled()
                 writers[index].append(chunk)
             for writer, (entry, recording) in zip(writers, wanted.items(), strict=True):
                 if not writer.header:

@@ -5,11 +5,8 @@ from collections.abc import Mapping, Sequence
 from framescore.data.cache import Cache
 from framescore.data.recording import Recording
 from framescore.data.source import Source
-from framescore.distributed import gather, shard
 from framescore.errors import InputError
 from framescore.stream import Bags, Stream
-
-_SLOW_ROLES = ("video", "audio", "trajectories")
 
 
 class Example:
@@ -60,20 +57,14 @@ def require_files(recordings: Sequence[Recording], sources: Sequence[Source]) ->
     _raise_all([fault for recording in recordings for fault in _absent(recording, sources)])
 
 
-def _pending_share(
-    cache: Cache, source: Source, recordings: Sequence[Recording]
-) -> Sequence[list[Recording]]:
-    return shard(gather([cache.pending(source, recordings)])[0])  # one view for all ranks
-
-
 def check_files(recordings: Sequence[Recording], cache: Cache, sources: Sequence[Source]) -> None:
     """Name every bad file at once, before any long work. Tables are read; media are only opened."""
     faults = [fault for recording in recordings for fault in _absent(recording, sources)]
     for source in sources:
         present = [recording for recording in recordings if not _absent(recording, [source])]
         tables = []
-        for group in _pending_share(cache, source, present):
-            if source.files(group[0])[0].role not in _SLOW_ROLES:
+        for group in cache.pending(source, present):
+            if not source.reads_slowly(group[0]):
                 tables.append(group)
                 continue
             try:
@@ -81,7 +72,15 @@ def check_files(recordings: Sequence[Recording], cache: Cache, sources: Sequence
             except InputError as fault:
                 faults.append(str(fault))
         faults += cache.fill(source, tables)
-    _raise_all(gather(faults))
+    _raise_all(faults)
+
+
+def fill_cache(
+    recordings: Sequence[Recording], cache: Cache, sources: Sequence[Source], wait: bool = True
+) -> None:
+    """Check the files and compute the features, with any other process that is doing the same."""
+    check_files(recordings, cache, sources)
+    _raise_all([f for s in sources for f in cache.fill(s, cache.pending(s, recordings), wait)])
 
 
 def prepare(
@@ -90,11 +89,8 @@ def prepare(
     sources: Mapping[str, Source],
     label_sources: Mapping[str, Source],
 ) -> list[Example]:
-    """Check the files and fill the cache, sharing the work among ranks."""
-    everything = [*label_sources.values(), *sources.values()]
-    check_files(recordings, cache, everything)
-    faults = [f for s in everything for f in cache.fill(s, _pending_share(cache, s, recordings))]
-    _raise_all(gather(faults))
+    """Fill the cache, and check that each recording's labels meet its inputs in time."""
+    fill_cache(recordings, cache, [*label_sources.values(), *sources.values()])
     examples = [Example(recording, cache, sources, label_sources) for recording in recordings]
     _raise_all([fault for example in examples for fault in _clock_faults(example)])
     return examples

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import LightningDataModule, Trainer
 
 from framescore.data.cache import Cache
-from framescore.data.examples import Example, prepare, require_files
+from framescore.data.examples import Example, check_files, prepare
 from framescore.data.manifest import read_manifest
 from framescore.data.recording import Layout, Recording, is_role
 from framescore.data.source import Source
@@ -134,7 +134,7 @@ class RecordingData(LightningDataModule):
 
     def _evaluation(self, chosen: list[Recording], refused: set[str]) -> Iterable[Example]:
         model = self.model
-        require_files(chosen, list(model.sources.values()))
+        check_files(chosen, self.cache, list(model.sources.values()))
         # A group's other rows can show that the model knows it.
         groups = {recording.group for recording in chosen}
         related = [recording for recording in self.recordings if recording.group in groups]

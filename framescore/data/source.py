@@ -20,13 +20,15 @@ class Source(ABC):
     - ``roles``: the manifest columns that it needs (or a property, if a setting names them);
     - ``optional_roles``: those that it uses when present;
     - ``version``: raised whenever its output changes, which retires cached results;
-    - ``channels_by_position``: whether differently named channels in the same order are the same.
+    - ``channels_by_position``: whether differently named channels in the same order are the same;
+    - ``reads_in_threads``: whether several recordings may be read at once.
     """
 
     roles: tuple[str, ...] = ()
     optional_roles: tuple[str, ...] = ()
     version: int = 1
     channels_by_position: bool = False
+    reads_in_threads: bool = False
 
     @abstractmethod
     def read(self, recording: Recording) -> Iterable[Stream] | Iterable[Bags]:
@@ -52,6 +54,10 @@ class Source(ABC):
                 from framescore.media.video import Video  # slow to import, and seldom needed
 
                 Video.open(file.path)
+
+    def reads_slowly(self, recording: Recording) -> bool:
+        """Whether its main file is a medium, and not a table."""
+        return self.files(recording)[0].role in ("video", "audio", "trajectories")
 
     def available(self, recording: Recording) -> bool:
         return bool(self.files(recording)) and all(role in recording.files for role in self.roles)

@@ -46,13 +46,12 @@ def write_results(
             temporary, index=False
         )
     recordings = [outcome.recording for outcome in outcomes]
-    sources = [*model.sources.values(), *model.label_sources.values()]
     rows = [
         {
             **{key: getattr(recording, key) for key in ("id", "subject", "group", "fold")},
             "files": {
                 file.role: {"name": file.path.name, "sha256": content_hash(file.path)}
-                for source in sources
+                for source in model.every_source()
                 for file in source.files(recording)
             },
         }

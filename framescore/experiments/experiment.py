@@ -65,7 +65,7 @@ class Experiment(CLI):
         """All that it reads, labels and members' inputs included."""
         if self.members:
             return self.members.sources
-        return [*self.model.label_sources.values(), *self.model.sources.values()]
+        return self.model.every_source()
 
     def identity(self, recordings: Sequence[Recording]) -> str:
         """A hash of everything that decides what is learned from these recordings."""

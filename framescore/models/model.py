@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
 from typing import Any, cast
@@ -20,6 +20,7 @@ from framescore.data.windows import Batchable
 from framescore.errors import InputError, listing
 from framescore.models.checkpoint import FORMAT_VERSION, KEY, check_format
 from framescore.models.provenance import Seen, record, refuse_overlap
+from framescore.models.steps import Steps
 from framescore.specs import describe, digest
 
 
@@ -35,6 +36,7 @@ class Model(LightningModule):
         structure: Plain values measured on the training data, such as channel names.
         tables: The table layouts that it was trained with, by role.
         main_roles: The role of each source's main file in training.
+        steps: Set during a fit in which the model takes its own optimiser steps.
         steps_at_once: How many batches WindowData joins for each ``training_step``.
         seen: Whom it and its parts were fitted and validated on.
     """
@@ -51,6 +53,7 @@ class Model(LightningModule):
         self.main_roles: list[str] = []
         self.seen: list[Seen] = []
         self.is_built = False
+        self.steps: Steps | None = None
         self.steps_at_once = 1
 
     def measure(self, examples: Sequence[Example]) -> dict[str, Any]:
@@ -64,6 +67,10 @@ class Model(LightningModule):
     def training_windows(self, examples: Sequence[Example]) -> Batchable | None:
         """What WindowData shuffles, asked after ``on_fit_start``. None for one step an epoch."""
         return None
+
+    def every_source(self) -> list[Source]:
+        """Those of the labels, which are quick to read, and then those of the inputs."""
+        return [*self.label_sources.values(), *self.sources.values()]
 
     def has_labels(self, recording: Recording) -> bool:
         return any(source.available(recording) for source in self.label_sources.values())
@@ -115,6 +122,15 @@ class Model(LightningModule):
         if every and batch_index * self.steps_at_once % every < self.steps_at_once:
             for logger in self.loggers:
                 logger.log_metrics({"train/loss": loss.item()}, self.global_step)
+
+    def step_by_hand(self, loss_of: Callable[..., Tensor], at_once: int = 1) -> None:
+        """For the rest of this fit, ``training_step`` optimises through ``steps``."""
+        self.steps, self.steps_at_once = Steps(self, loss_of), at_once
+        self.automatic_optimization = False
+
+    def teardown(self, stage: str) -> None:
+        if self.steps:  # its graph holds addresses on a device that the model is leaving
+            self.steps, self.steps_at_once, self.automatic_optimization = None, 1, True
 
     def solved_step(self) -> None:
         """The manual ``training_step`` of a model that is solved in ``on_fit_start``."""

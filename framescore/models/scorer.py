@@ -1,7 +1,8 @@
 """The base of every model that gives a score for each moment."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -78,17 +79,23 @@ class Scorer(Model):
         """From ``infer``'s scores to the final ones."""
         return median_filter(raw, self.median_seconds)
 
-    @torch.no_grad()
     def score(self, example: Example) -> Stream | None:
         """One recording's final scores, or None if it lacks the inputs."""
-        inputs = self.inputs_of(example)
-        return self.finish(self.infer(inputs)) if self.can_score(inputs) else None
+        with self._scoring():
+            inputs = self.inputs_of(example)
+            return self.finish(self.infer(inputs)) if self.can_score(inputs) else None
 
-    @torch.no_grad()
     def member_outputs(self, example: Example) -> Stream | None:
         """What a fusion gets from this model, given an Example made for any model."""
-        inputs = self.inputs_of(Example(example.recording, example.cache, self.sources, {}))
-        return self.detailed_scores(inputs) if self.can_score(inputs) else None
+        with self._scoring():
+            inputs = self.inputs_of(Example(example.recording, example.cache, self.sources, {}))
+            return self.detailed_scores(inputs) if self.can_score(inputs) else None
+
+    @contextmanager
+    def _scoring(self) -> Iterator[None]:
+        """In the weights' own precision, so that a Trainer's mixed precision changes no score."""
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            yield
 
     def detailed_scores(self, inputs: Mapping[str, Any]) -> Stream:
         """The final scores, or several for each column, named ``column:part``."""

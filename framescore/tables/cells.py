@@ -1,6 +1,5 @@
 """Rows of delimited text to arrays, in one pass over blocks of the file on every core."""
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,13 +10,13 @@ import pyarrow as pa
 from numba import int64, njit, uint32, uint64
 
 from framescore.tables.dialect import BLANKS, Dialect
+from framescore.threads import thread_count
 
 SINGLE, DOUBLE, TEXT = range(3)  # how a column is kept: float32, float64 or as written
 ROW, BLANK, SKIPPED, EMPTY, SHORT, LONG, UNCLOSED = range(7)  # what a line turns out to be
 
 _BLOCK_BYTES = 2**20
 _SPARE_BYTES = 2**16  # for the rest of a block's last line
-_MAX_THREADS = 8
 _POWERS = np.outer(10.0 ** np.arange(309), [1, -1])  # a looked-up sign needs no branch
 _LEAST_WITH_DIGITS = np.array([0, 0, *10 ** np.arange(1, 18), -(2**63)])
 _BLANK_CODES = np.array([int.from_bytes(word.encode()) for word in BLANKS])
@@ -71,7 +70,7 @@ class Pile:
 
 def read_blocks(file: IO[bytes], dialect: Dialect, kinds: np.ndarray) -> Iterator[Block]:
     """Parse the rest of a file, holding only a few blocks of it at a time."""
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
+    threads = thread_count()
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Block]] = deque()
         for text in _whole_rows(file, dialect.quote.encode()):

@@ -13,8 +13,8 @@ from framescore.data.examples import Example
 from framescore.data.modules import WindowData
 from framescore.data.windows import Batchable, Windows
 from framescore.errors import InputError
-from framescore.models import bursts
 from framescore.models.scorer import Scorer
+from framescore.models.steps import BURST_STEPS, can_step_by_hand
 from framescore.resample import hold_missing, span_mean
 from framescore.stream import Stream, Timed, frames_in
 from speechdet.accel.augmentation import random_mixing
@@ -165,8 +165,8 @@ class AccelCNN(Scorer):
         return windows
 
     def on_fit_start(self) -> None:
-        if not self.reach and bursts.can_burst(self.trainer):
-            self.steps_at_once, self.automatic_optimization = bursts.STEPS, False
+        if not self.reach and can_step_by_hand(self.trainer):
+            self.step_by_hand(self._loss, BURST_STEPS)
 
     def on_train_epoch_start(self) -> None:
         self.mixings = random_mixing(_MIXINGS, self.channels, self.rotate, self.gain).to(
@@ -182,10 +182,10 @@ class AccelCNN(Scorer):
         inputs = (labels, *self._describe(windows))
         if self.reach:
             loss = self._sequence_loss(batch[2], *inputs)
-        elif self.automatic_optimization:
-            loss = self._loss(*inputs)
+        elif self.steps:
+            loss = self.steps.burst(inputs, cast(WindowData, self.data).batch_size)
         else:
-            loss = bursts.burst(self, self._loss, inputs, cast(WindowData, self.data).batch_size)
+            loss = self._loss(*inputs)
         self.log_loss(loss, index)
         return loss
 

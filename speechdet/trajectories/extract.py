@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 
-import numba
 import numpy as np
 
 from framescore.errors import InputError
+from framescore.threads import cores
 from speechdet.trajectories import layout
 from speechdet.trajectories.histograms import PATCH_PIXELS
 from speechdet.trajectories.planes import fill_plane
@@ -129,7 +129,7 @@ class Extractor:
             raise InputError(
                 f"workers is {workers}, expected 1 to 1024. Leave it out for all cores."
             )
-        self._workers = workers or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self._workers = workers or cores()
         self._pool = _thread_pool(self._workers, os.getpid())
         fitting = max(_BLOCK_PIXELS // (height * width), 4)
         self._block_frames = min(_FRAMES_A_JOB * self._workers, fitting)

@@ -64,7 +64,7 @@ def tiny(transformers, tmp_path_factory):
 def test_a_missing_extra_says_how_to_install_it(read, monkeypatch, extra, source):
     monkeypatch.setitem(sys.modules, extra, None)
     encoder._load.cache_clear()
-    with pytest.raises(InputError, match=rf'pip install "\.\[{extra}\]"'):
+    with pytest.raises(InputError, match=f"pip install {extra}"):
         read(getattr(emotion, source)(), sound(1))
 
 

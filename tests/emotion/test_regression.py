@@ -202,3 +202,14 @@ def test_with_normalised_recordings_a_wide_range_does_not_outweigh_the_others(tm
     scores = scores_of(corpus, tmp_path / "run", normalise_recordings=True, rescale=True).arousal
     # Plain least squares would weigh the cues 4 to 8, which correlates at 0.45.
     assert scores.corr(pd.read_csv(tmp_path / "arousal_0.csv").c0) > 0.9
+
+
+def test_mixed_precision_changes_no_score(corpus, tmp_path):
+    config = regressor_config(tmp_path / "c.yaml", pca=3)
+    full, mixed = (
+        crossval(
+            config, corpus, tmp_path / precision, "--folds=2", f"--trainer.precision={precision}"
+        )
+        for precision in ("32-true", "bf16-mixed")
+    )
+    assert mixed == full

@@ -1,9 +1,13 @@
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
+from framescore import files
 from framescore.commands.main import run
 from framescore.data.cache import Cache
 from framescore.data.examples import prepare
@@ -13,6 +17,7 @@ from framescore.errors import InputError
 from framescore.stream import Stream
 
 READS = []
+HELD, RELEASED = threading.Event(), threading.Event()
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,12 @@ class Numbers(Source):
                 raise OSError("No space left on device")
             if line == "bad":
                 raise InputError(f"{path}: bad")
+            if line == "stall":  # the first reader is held up, and then fails
+                if not HELD.is_set():
+                    HELD.set()
+                    RELEASED.wait(60)
+                    raise OSError("gone")
+                continue
             yield Stream(np.array([[float(line) * self.factor]]), 2)
 
 
@@ -95,3 +106,50 @@ def test_clearing_spares_other_files(tmp_path, capsys):
     run(["cache", f"--cache_dir={tmp_path}", "--clear"])
     assert "1 entries" in capsys.readouterr().out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0" * 32, "a.txt"]
+
+
+def test_jobs_share_the_files_and_take_over_from_one_that_fails(tmp_path):
+    texts = ["1 stall", "2", "3"]
+    recordings = [recording_of(tmp_path / f"{n}.txt", text) for n, text in enumerate(texts)]
+    source, cache = Numbers(), Cache(tmp_path / "cache")
+    groups = cache.pending(source, recordings)
+    READS.clear()
+    with ThreadPoolExecutor() as pool:
+        stalled = pool.submit(Cache(cache.folder).fill, source, groups)
+        assert HELD.wait(60)
+        assert cache.fill(source, groups, wait=False) == []
+        assert cache.pending(source, recordings) == groups[:1]
+        waiting = pool.submit(cache.fill, source, groups)
+        with pytest.raises(TimeoutError):
+            waiting.result(timeout=1.5)
+        RELEASED.set()
+        assert waiting.result() == [] and isinstance(stalled.exception(), OSError)
+    assert [path.stem for path in READS] == ["0", "1", "2", "0"]
+    assert sorted(cache.folder.iterdir()) == sorted(cache.entries()) and len(cache.entries()) == 3
+
+
+def test_a_filled_cache_leaves_a_fit_nothing_to_read(badges, tmp_path, monkeypatch):
+    common = ["--config=speechdet/accel", f"--data.manifest={badges}"]
+    run(["cache", "--fill", *common, f"--cache_dir={tmp_path / 'cache'}"])
+    assert len(Cache(tmp_path / "cache").entries()) == 2 * 9
+    monkeypatch.setattr(Cache, "_compute", lambda *_: pytest.fail("it was not cached"))
+    folders = [f"--data.cache_dir={tmp_path / 'cache'}", f"--trainer.default_root_dir={tmp_path}"]
+    run(["fit", *common, *folders, "--trainer.max_epochs=1"])
+
+
+def test_a_large_file_is_hashed_again_only_if_it_changes(tmp_path, monkeypatch):
+    def hash_in_a_new_process():
+        files._hashes.clear()
+        return files.content_hash(path, notes)
+
+    path, notes, reads, read = tmp_path / "video", tmp_path / "notes", [], files._hash
+    monkeypatch.setattr(files, "_hash", lambda path: reads.append(path) or read(path))
+    path.write_bytes(bytes(2**22))
+    first = hash_in_a_new_process()
+    assert not notes.exists()  # it could still change within one tick of the clock
+    monkeypatch.setattr(files, "_SETTLING_SECONDS", -1)
+    assert hash_in_a_new_process() == hash_in_a_new_process() == first and len(reads) == 2
+    before = path.stat()
+    path.write_bytes(b"x" * 2**22)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` does
+    assert hash_in_a_new_process() != first

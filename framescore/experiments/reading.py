@@ -1,4 +1,4 @@
-"""A config as `check` takes it: that of any model, or only an overlay for the data."""
+"""A config that is parsed only to learn what it reads."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,15 @@ from framescore.experiments.experiment import members_of
 from framescore.models.model import Model
 
 
-class CheckedConfig(CLI):
-    def __init__(self, args: Sequence[str], prog: str) -> None:
+class ReadingConfig(CLI):
+    """That of any model or, unless it ``needs_model``, only an overlay for the data."""
+
+    def __init__(self, args: Sequence[str], prog: str, needs_model: bool = False) -> None:
+        self.needs_model = needs_model
         super().__init__(args, run=False, prog=prog)
 
     def add_model_arguments(self, parser: LightningArgumentParser) -> None:
-        parser.add_subclass_arguments(Model, "model", required=False)
+        parser.add_subclass_arguments(Model, "model", required=self.needs_model)
 
     def models(self) -> list[Model]:
         """The model, or a fusion's members and theirs."""
