@@ -1,6 +1,6 @@
 """Recordings that belong together: the same content twice, and people who met."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -8,8 +8,16 @@ from itertools import combinations
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from framescore.checks.correlation import LAGS, beyond_chance, changes, correlate
+from framescore.checks.correlation import (
+    LAGS,
+    MAX_LAG_SECONDS,
+    Correlation,
+    beyond_chance,
+    changes,
+    correlate,
+)
 from framescore.checks.findings import Findings, Problem
+from framescore.checks.screening import likely_pairs
 from framescore.checks.survey import Summary
 from framescore.data.recording import LABEL_ROLES, Recording
 from framescore.errors import listing
@@ -77,6 +85,22 @@ def _strangers(some: Iterable[Summary]) -> list[tuple[Summary, Summary]]:
     return [(a, b) for a, b in combinations(some, 2) if a.recording.group != b.recording.group]
 
 
+def _stranger_count(some: Sequence[Summary]) -> int:
+    """The length of ``_strangers``, and at least 1."""
+    sizes = Counter(summary.recording.group for summary in some).values()
+    return max(1, (len(some) ** 2 - sum(size**2 for size in sizes)) // 2)
+
+
+def _correlated(
+    some: Sequence[Summary], curves: Sequence[Stream], likely: np.ndarray, description: str
+) -> Iterator[tuple[Summary, Summary, Correlation]]:
+    """The strangers among the ``likely`` pairs, with their curves' correlation."""
+    for a, b in track(np.argwhere(np.triu(likely, 1)), description):
+        strangers = some[a].recording.group != some[b].recording.group
+        if strangers and (found := correlate(curves[a], curves[b])):
+            yield some[a], some[b], found
+
+
 def _sharing_files(summaries: Sequence[Summary]) -> Iterator[Link]:
     sharing = defaultdict(list)
     for summary in summaries:
@@ -97,13 +121,11 @@ def _curves(summaries: Sequence[Summary], role: str) -> list[Summary]:
 def _moving_alike(summaries: Sequence[Summary], findings: Findings) -> Iterator[Link]:
     """People who walk, stop and laugh at the same moments, on clocks up to a minute apart."""
     worn = _curves(summaries, "accel")
-    curves = {id(s): changes(s.activity, *_SCALES_SECONDS) for s in worn if s.activity is not None}
-    pairs = _strangers(worn)
-    chance = _MARGIN * beyond_chance(max(1, len(pairs)) * len(LAGS))
-    for one, other in track(pairs, "Comparing movements"):
+    curves = [changes(s.activity, *_SCALES_SECONDS) for s in worn if s.activity is not None]
+    chance = _MARGIN * beyond_chance(_stranger_count(worn) * len(LAGS))
+    likely = likely_pairs(curves, MAX_LAG_SECONDS, chance, _TOGETHER_CORRELATION, _SAME_CORRELATION)
+    for one, other, found in _correlated(worn, curves, likely, "Comparing movements"):
         if one.fingerprint == other.fingerprint:
-            continue
-        if not (found := correlate(curves[id(one)], curves[id(other)])):
             continue
         if found.values.max() > _SAME_CORRELATION:  # trimmed, rescaled or resampled
             _report_copies([one, other], findings, ", though the files differ")
@@ -114,13 +136,12 @@ def _moving_alike(summaries: Sequence[Summary], findings: Findings) -> Iterator[
 def _taking_turns(summaries: Sequence[Summary]) -> Iterator[Link]:
     """People of whom one starts to speak when the other stops, and stops when the other starts."""
     labelled = [s for s in _curves(summaries, "labels") if _turn_count(s) >= _FEWEST_TURNS]
-    curves = {id(s): _edges(s.activity) for s in labelled if s.activity is not None}
-    pairs, near = _strangers(labelled), np.abs(LAGS) <= _HANDOVER_SECONDS
-    for one, other in track(pairs, "Comparing turns"):
-        if not (found := correlate(curves[id(one)], curves[id(other)])):
-            continue
-        score = -found.scores[near].min()
-        if score > _MARGIN * beyond_chance(len(pairs) * near.sum()):
+    curves = [_edges(s.activity) for s in labelled if s.activity is not None]
+    near = np.abs(LAGS) <= _HANDOVER_SECONDS
+    chance = _MARGIN * beyond_chance(_stranger_count(labelled) * near.sum())
+    likely = likely_pairs(curves, _HANDOVER_SECONDS, -chance, 0, 1)
+    for one, other, found in _correlated(labelled, curves, likely, "Comparing turns"):
+        if -found.scores[near].min() > chance:
             yield one.recording, other.recording, "they take turns to speak"
 
 

@@ -1,8 +1,9 @@
 """The entry point. It imports nothing slow until it knows the command."""
 
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from framescore.errors import InputError
 from framescore.lazy import resolve
@@ -35,18 +36,34 @@ def _usage() -> str:
     )
 
 
+def _load(command: str) -> Callable[[str, list[str]], object]:
+    return resolve(f"framescore.commands.{_COMMANDS[command][0]}")
+
+
+def _load_for_good(command: str) -> None:
+    """Imports make a million objects that never die. Searching them for garbage takes seconds."""
+    gc.disable()
+    try:
+        _load(command)
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
 def run(args: Sequence[str]) -> None:
     """Run one command, raising InputError for a fault in the user's files or settings."""
     if not args or args[0] in ("-h", "--help"):
         print(_usage())
     elif args[0] in _COMMANDS:
-        resolve(f"framescore.commands.{_COMMANDS[args[0]][0]}")(args[0], list(args[1:]))
+        _load(args[0])(args[0], list(args[1:]))
     else:
         raise InputError(f"{args[0]!r} is no command.\n\n{_usage()}")
 
 
 def main(args: Sequence[str] | None = None) -> None:
     try:
+        if args is None and sys.argv[1:] and sys.argv[1] in _COMMANDS:
+            _load_for_good(sys.argv[1])
         run(sys.argv[1:] if args is None else args)
         if distributed := sys.modules.get("framescore.distributed"):  # only if it was needed
             distributed.part_company()
