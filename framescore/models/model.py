@@ -182,10 +182,11 @@ class Model(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = check_format(checkpoint)
-        # A setting that was added after the checkpoint was written cannot differ.
-        own, theirs = describe(self), stored["model"]
-        own["init_args"] = {k: v for k, v in own["init_args"].items() if k in theirs["init_args"]}
-        if changed := _differences(own, theirs):
+        # A setting that was added after the checkpoint was written had its default's effect.
+        parameters = inspect.signature(type(self)).parameters
+        defaults = {name: parameter.default for name, parameter in parameters.items()}
+        theirs = stored["model"] | {"init_args": describe(defaults) | stored["model"]["init_args"]}
+        if changed := _differences(describe(self), theirs):
             raise InputError(
                 f"The config and the checkpoint differ in {listing(changed)}. Use the config.yaml "
                 "of the checkpoint's run, or fit a new model."

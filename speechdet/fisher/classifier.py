@@ -23,6 +23,7 @@ class WindowClassifier(nn.Module):
         track_length: steps in a track.
         cells: each cell's start and end, in seconds from the window's centre.
         appearance: whether to use HOG.
+        mirror: whether each track also counts as its mirror image.
         pca_dimensions: whiten descriptors to this many dimensions; None only centres them.
         components: the size of the mixture.
         normalisation: of each cell's Fisher vector.
@@ -31,12 +32,16 @@ class WindowClassifier(nn.Module):
             it. 0 leaves it out.
     """
 
+    mirror_columns: Tensor
+    mirror_signs: Tensor
+
     def __init__(
         self,
         track_length: int,
         cells: Cells,
         *,
         appearance: bool,
+        mirror: bool,
         pca_dimensions: int | None,
         components: int,
         normalisation: Normalisation,
@@ -49,6 +54,10 @@ class WindowClassifier(nn.Module):
         skipped = 0 if appearance else HOG_VALUES
         self.columns = (slice(layout.DESCRIPTOR.start, hog_start), slice(hog_start + skipped, None))
         inputs = layout.descriptor_size(track_length) - skipped
+        self.copies = 1 + mirror
+        columns, signs = map(torch.from_numpy, layout.mirror(track_length, appearance))
+        self.register_buffer("mirror_columns", columns, persistent=False)
+        self.register_buffer("mirror_signs", signs, persistent=False)
         self.projection = Projection(inputs, pca_dimensions, standardise=False, whiten=True)
         mixture = DiagonalMixture(components, self.projection.outputs)
         self.fisher = FisherVector(mixture, normalisation, SOFTENING)
@@ -57,8 +66,15 @@ class WindowClassifier(nn.Module):
         self.bias = nn.Parameter(torch.zeros(()))
 
     def select(self, rows: Tensor) -> Tensor:
-        """The columns in use of cached ``(rows, columns)``, in this module's type and device."""
-        return torch.cat([rows[:, part] for part in self.columns], dim=1).to(self.weight)
+        """The columns in use of cached ``(rows, columns)``, in this module's type and device.
+
+        With ``mirror``, each row is followed by its mirror image.
+        """
+        used = torch.cat([rows[:, part] for part in self.columns], dim=1).to(self.weight)
+        if self.copies == 1:
+            return used
+        mirrored = used.gather(1, self.mirror_columns.expand_as(used)) * self.mirror_signs
+        return torch.stack([used, mirrored], dim=1).flatten(0, 1)
 
     def project(self, rows: Tensor) -> Tensor:
         """From cached ``(rows, columns)`` to the mixture's space."""
@@ -68,11 +84,12 @@ class WindowClassifier(nn.Module):
     def vectors(self, windows: WindowBatch) -> Blocks:
         """Each window's vector, as a block for each pair of a cell and a component."""
         descriptors = self.project(windows.descriptors)
-        of_pieces = self.fisher.mixture.statistics(descriptors, windows.offsets)
+        of_pieces = self.fisher.mixture.statistics(descriptors, self.copies * windows.offsets)
         of_cells = merge(of_pieces, *windows.spans.flatten(0, 1).T)
         values = self.fisher.encode(of_cells).values
         if self.rate_gain:
-            rates = of_cells.values[:, :1] / windows.seen_seconds.flatten()[of_cells.bags, None]
+            seconds = self.copies * windows.seen_seconds.flatten()[of_cells.bags, None]
+            rates = of_cells.values[:, :1] / seconds
             values = torch.cat([values, self.rate_gain * rates.log1p()], dim=1)
         count, cells = windows.spans.shape[:2]
         places = of_cells.bags % cells * of_cells.shape[1] + of_cells.components

@@ -49,6 +49,7 @@ class FisherVectorSVM(Scorer):
         costs: The values of the SVM's C, chosen among by 4-fold cross-validation over groups.
         learning_rate: Adam's peak, to fine-tune the mixture with the classifier. 0 for none.
         median_seconds: The length of a median filter over the scores.
+        mirror: Count each track as its mirror image too, so that left and right do not matter.
     """
 
     target: Speaking
@@ -74,6 +75,7 @@ class FisherVectorSVM(Scorer):
         costs: Sequence[float] = (0.01, 0.1, 1.0, 10.0, 100.0),
         learning_rate: float = 0.0,
         median_seconds: float = 0.0,
+        mirror: bool = False,
     ) -> None:
         target = Speaking(span_seconds, hop_seconds)
         super().__init__(locals(), {INPUT: source}, target, median_seconds)
@@ -83,6 +85,7 @@ class FisherVectorSVM(Scorer):
             source.track_length,
             cells,
             appearance=appearance,
+            mirror=mirror,
             pca_dimensions=pca_dimensions,
             components=components,
             normalisation=normalisation,

@@ -7,7 +7,7 @@ are skipped, so the cost follows the motion rather than the frame.
 
 import numpy as np
 
-from speechdet.trajectories.layout import CELLS, TIME_SPANS
+from speechdet.trajectories.layout import CELLS, DIRECTIONS, TIME_SPANS
 from speechdet.trajectories.planes import PAD, mirrored
 from speechdet.trajectories.simd import (
     LANES,
@@ -25,7 +25,6 @@ from speechdet.trajectories.simd import (
 
 PATCH_PIXELS = 32
 _CELL_PIXELS = PATCH_PIXELS // 2
-_DIRECTIONS = 8
 _STILL_PIXELS = 0.4
 _FLOOR = 0.05
 
@@ -86,7 +85,7 @@ def _add_row(
         magnitude = sqrt(dx * dx + dy * dy)
         if is_flow:
             moves = full(_STILL_PIXELS) < magnitude
-            _add(sums, _DIRECTIONS, x, where(moves, 0, 1))
+            _add(sums, DIRECTIONS, x, where(moves, 0, 1))
             magnitude = where(moves, magnitude, 0)
         _vote(dx, dy, magnitude, sums, x)
 
@@ -113,7 +112,7 @@ def _read_edge(sums: np.ndarray, left: int, is_flow: bool, edges: np.ndarray, at
         )
         store(edges, (at + side, 0), totals(directions))
         if is_flow:
-            edges[at + side, _DIRECTIONS] = total(_cell_columns(sums, _DIRECTIONS, x))
+            edges[at + side, DIRECTIONS] = total(_cell_columns(sums, DIRECTIONS, x))
 
 
 @helper
@@ -124,7 +123,7 @@ def _accumulate(
 
     ``edges[at + 2 * i + side]`` holds the sums at the patch's top, middle and bottom.
     """
-    bins = _DIRECTIONS + is_flow
+    bins = DIRECTIONS + is_flow
     whole = load(edges, (at + 4, 0)) - load(edges, (at, 0))
     whole += load(edges, (at + 5, 0)) - load(edges, (at + 1, 0))
     mass = max(total(whole), np.float32(0)) + np.float32(CELLS * bins * _FLOOR)
@@ -136,8 +135,8 @@ def _accumulate(
         histogram = max(load(edges, (top + 2, 0)) - load(edges, (top, 0)), 0) + _FLOOR
         store(row, first, load(row, first) + sqrt(histogram * gain))
         if is_flow:
-            still = edges[top + 2, _DIRECTIONS] - edges[top, _DIRECTIONS] + np.float32(_FLOOR)
-            row[first + _DIRECTIONS] += np.sqrt(still * gain)
+            still = edges[top + 2, DIRECTIONS] - edges[top, DIRECTIONS] + np.float32(_FLOOR)
+            row[first + DIRECTIONS] += np.sqrt(still * gain)
 
 
 @helper
@@ -176,17 +175,17 @@ def describe(
     """
     _, _, height, stride = ring.shape
     length = paths.shape[1] - 1
-    span_values = CELLS * (_DIRECTIONS + is_flow)
+    span_values = CELLS * (DIRECTIONS + is_flow)
     spans, span_frames = np.empty(length, np.int64), np.zeros(TIME_SPANS, np.float32)
     for step in range(length):
         spans[step] = step * TIME_SPANS // length
         span_frames[spans[step]] += 1
-    sums = np.empty((_DIRECTIONS + 1, stride), np.float32)
+    sums = np.empty((DIRECTIONS + 1, stride), np.float32)
     covers = np.zeros((stride - 2 * PAD) // LANES, np.int64)
     # A linked list of the patches that start on each row.
     heads, following = np.empty(height + 1, np.int64), np.empty(len(ends), np.int64)
     lefts = np.empty(len(ends), np.int64)
-    edges = np.empty((6 * len(ends), _DIRECTIONS + is_flow), np.float32)
+    edges = np.empty((6 * len(ends), DIRECTIONS + is_flow), np.float32)
     first = last = 0
     for frame in range(frames[0], frames[1]):
         while first < len(ends) and ends[first] <= frame:

@@ -17,6 +17,7 @@ HEADER = 10
 
 TIME_SPANS = 3
 CELLS = 4
+DIRECTIONS = 8
 HISTOGRAM_BINS = {"hog": 8, "hof": 9, "mbh_x": 8, "mbh_y": 8}
 """In the order of a row. Within each, the order is time span, x cell, y cell, bin."""
 HISTOGRAMS = TIME_SPANS * CELLS * sum(HISTOGRAM_BINS.values())
@@ -43,6 +44,20 @@ def histogram_columns(name: str, track_length: int = 15) -> slice:
     index = list(HISTOGRAM_BINS).index(name)
     start = HEADER + 2 * track_length + sum(sizes[:index])
     return slice(start, start + sizes[index])
+
+
+def mirror(track_length: int, with_hog: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Columns and signs that give a ``DESCRIPTOR`` as it would be with left and right swapped."""
+    columns = [np.arange(2 * track_length)]
+    for name, bins in list(HISTOGRAM_BINS.items())[not with_hog :]:
+        # Flow in x changes sign too, so its gradient is reflected in the other axis.
+        half_turns = 0 if name == "mbh_x" else DIRECTIONS // 2
+        reflected = np.append((half_turns - np.arange(DIRECTIONS)) % DIRECTIONS, DIRECTIONS)
+        own = np.arange(TIME_SPANS * CELLS * bins).reshape(TIME_SPANS, 2, -1, bins)
+        columns.append(sum(map(len, columns)) + own[:, ::-1, :, reflected[:bins]].ravel())
+    signs = np.ones(sum(map(len, columns)), np.float32)
+    signs[: 2 * track_length : 2] = -1
+    return np.concatenate(columns), signs
 
 
 def middle_frame(end_frame: Frames, track_length: int) -> Frames:

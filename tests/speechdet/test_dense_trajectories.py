@@ -90,3 +90,21 @@ def test_extreme_pictures_give_finite_rows():
 def test_bad_arguments_are_explained(shape, dtype, settings, message):
     with pytest.raises(InputError, match=message):
         dense_trajectories(np.zeros(shape, dtype), **settings)
+
+
+def test_mirrored_descriptors_are_those_of_the_mirrored_video():
+    """A texture turns about a corner, so that every histogram has a direction and a side."""
+    image = np.roll(sliding(1, (0, 0), (120, 120))[0], 7)
+    image = cv2.filter2D(image, -1, np.eye(5) / 5)
+    turns = [cv2.getRotationMatrix2D((10, 30), 0.4 * n, 1 + 0.004 * n) for n in range(20)]
+    frames = np.stack([cv2.warpAffine(image, turn, (120, 120))[30:90, 30:90] for turn in turns])
+    plain, flipped = (
+        dense_trajectories(each)[:, layout.HEADER :].mean(axis=0)
+        for each in (frames, frames[:, :, ::-1])
+    )
+    columns, signs = layout.mirror(15)
+    for part in np.split(np.arange(426), [30, 126, 234, 330]):
+        error = np.linalg.norm((plain[columns] * signs - flipped)[part])
+        assert error < 0.2 * np.linalg.norm((plain - flipped)[part])
+    without_hog = np.delete(np.arange(426), np.s_[30:126])
+    np.testing.assert_array_equal(without_hog[layout.mirror(15, False)[0]], columns[without_hog])

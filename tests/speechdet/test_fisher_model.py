@@ -15,6 +15,7 @@ from framescore.errors import InputError
 from framescore.models.checkpoint import load_model
 from framescore.stream import Bags
 from speechdet import FisherVectorSVM
+from speechdet.trajectories import layout
 
 PEOPLE, SECONDS, RATE = 6, 60, 10
 SMALL = [
@@ -129,3 +130,18 @@ def test_a_still_person_is_scored_and_an_absent_one_is_not(model):
 def test_absurd_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         FisherVectorSVM(**settings)
+
+
+def test_the_default_scores_a_mirror_image_alike(model):
+    values = np.random.default_rng(0).normal(0, 0.1, (300, 428)).astype(np.float16)
+    columns, signs = layout.mirror(15)
+    mirrored = np.hstack([values[:, :2], values[:, 2:][:, columns] * signs], dtype=np.float16)
+    with torch.no_grad():
+        plain, other = (
+            model.infer(
+                {"trajectories": Bags(v, np.arange(101) * 3, np.ones(100, bool), Fraction(10))}
+            )
+            for v in (values, mirrored)
+        )
+    assert plain.values.std() > 0.01
+    np.testing.assert_allclose(plain.values, other.values, atol=1e-4)

@@ -58,7 +58,9 @@ def test_cells_hold_the_tracks_of_their_time(rate, start):
 def classifier():
     torch.manual_seed(0)
     options = {"pca_dimensions": 4, "components": 3, "normalisation": "power_l2"}
-    classifier = WindowClassifier(15, CELLS, appearance=False, rate_weight=0.5, **options)
+    classifier = WindowClassifier(
+        15, CELLS, appearance=False, mirror=False, rate_weight=0.5, **options
+    )
     classifier.projection.axes.normal_(std=0.05)
     for parameter in classifier.requires_grad_(False).parameters():
         parameter.normal_(std=0.5)
