@@ -1,41 +1,28 @@
-"""CNN training against a plain Lightning module with Conv1d and an item-by-item DataLoader.
+"""CNN training against a plain Lightning module with Conv1d and an item-by-item DataLoader."""
 
-python -m benchmarks.accel [cpu|gpu]
-"""
-
-import sys
-import time
-from collections import defaultdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
+from benchmarks import volume
+from benchmarks.timing import Work
+from benchmarks.training import epoch_seconds
 from framescore import WindowData
-from framescore.experiments.cli import quieten_lightning
 from speechdet import AccelCNN
-from speechdet.demo.corpus import simulate
 
 BATCH_SIZE, PEOPLE, SECONDS = 64, 12, 640
-RECIPES = {
-    "the same network": {
-        "posture": False,
-        "dropout": 0.5,
-        "compress_above": None,
-        "rotate": 0,
-        "gain": 0,
-    },
-    "the default, with its additions": {},
-}
+# Each layer's frames times its weights. Two operations each, forward and twice backward.
+_PRODUCTS = 56 * 15 * 24 + 27 * 72 * 64 + 13 * (192 * 96 + 288 * 96 + 288 * 64) + (384 + 193) * 192
+OPERATIONS_A_WINDOW = 6 * _PRODUCTS
 
 
 class PlainWindows(Dataset):
-    def __init__(self) -> None:
-        self.signal = torch.randn(3, (PEOPLE * SECONDS + 2) * 20)
-        self.labels = (torch.rand(PEOPLE * SECONDS) < 0.3).float()
+    def __init__(self, seconds: int) -> None:
+        self.signal = torch.randn(3, (seconds + 2) * 20)
+        self.labels = (torch.rand(seconds) < 0.3).float()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -65,53 +52,25 @@ class PlainCNN(LightningModule):
         return torch.optim.AdamW(self.parameters(), 2e-3)
 
 
-class EpochTimes(Callback):
-    def __init__(self) -> None:
-        self.seconds: list[float] = []
+def _training(scale: int, folder: Path, accelerator: str, **settings: object) -> Work:
+    manifest, windows = volume.badges(folder, scale * PEOPLE, SECONDS), scale * PEOPLE * SECONDS
 
-    def on_train_epoch_start(self, *_: object) -> None:
-        self.began = time.perf_counter()
+    def ours() -> float:
+        data = WindowData(BATCH_SIZE, manifest=manifest, validation_share=0, cache_dir=folder)
+        return min(epoch_seconds(AccelCNN(**settings), data, 2, accelerator, folder))
 
-    def on_train_epoch_end(self, _trainer: Trainer, model: LightningModule) -> None:
-        next(model.parameters()).sum().item()  # waits for a GPU
-        self.seconds.append(time.perf_counter() - self.began)
+    def plain() -> float:
+        loader = DataLoader(PlainWindows(windows), BATCH_SIZE, shuffle=True)
+        return min(epoch_seconds(PlainCNN(), loader, 2, accelerator, folder))
 
-
-def best_epoch_seconds(model: LightningModule, data: object, accelerator: str, root: str) -> float:
-    times = EpochTimes()
-    off = dict.fromkeys(
-        ("enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
-    )
-    trainer = Trainer(
-        accelerator=accelerator,
-        devices=1,
-        max_epochs=3,
-        callbacks=times,
-        default_root_dir=root,
-        **off,
-    )
-    trainer.fit(model, data)
-    return min(times.seconds)
+    size = f"an epoch of {windows:,} windows"
+    return Work(size, ours, "plain Lightning", plain, windows * OPERATIONS_A_WINDOW)
 
 
-def main(accelerator: str = "cpu") -> None:
-    quieten_lightning()
-    with TemporaryDirectory() as root:
-        manifest = str(simulate(Path(root), PEOPLE // 3, SECONDS, with_video=False))
-        seconds = defaultdict(list)
-        for _ in range(4):
-            for name, settings in RECIPES.items():
-                data = WindowData(BATCH_SIZE, manifest=manifest, validation_share=0, cache_dir=root)
-                seconds[name].append(
-                    best_epoch_seconds(AccelCNN(**settings), data, accelerator, root)
-                )
-            loader = DataLoader(PlainWindows(), BATCH_SIZE, shuffle=True)
-            seconds["plain"].append(best_epoch_seconds(PlainCNN(), loader, accelerator, root))
-    print(f"CNN training on simulated data, in batches of {BATCH_SIZE}")
-    for name, times in seconds.items():
-        ratio = min(seconds["plain"]) / min(times)
-        print(f"{name}: {PEOPLE * SECONDS / min(times):,.0f} windows/s; {ratio:.2f}x")
+def same_network(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
+    plain = {"posture": False, "compress_above": None, "rotate": 0, "gain": 0}
+    return _training(scale, folder, accelerator, dropout=0.5, **plain)
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def default(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
+    return _training(scale, folder, accelerator)

@@ -1,18 +1,13 @@
-"""The acoustic statistics' speed on one core, and how the audio default bears unusual input.
+"""The acoustic statistics' speed, and how an audio model bears unusual input.
 
-    python -m benchmarks.acoustic speed
-    python -m benchmarks.acoustic memory robustness --run DIR
+    python -m benchmarks.acoustic DIR
 
-DIR holds a `crossval` on emodb_sessions. `speed` compares with openSMILE if it is installed.
+prints the latter. DIR holds a `crossval` on emodb_sessions.
 """
 
-import argparse
-import os
-import subprocess
 import sys
 import tempfile
-from collections import defaultdict
-from functools import partial
+from collections import defaultdict, deque
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,49 +15,37 @@ import numpy as np
 import pandas as pd
 import soundfile
 from scipy import signal
-from threadpoolctl import threadpool_limits
 
 from benchmarks.front_end import write_speech
-from benchmarks.timing import best_seconds, print_ratio
+from benchmarks.timing import DATA, Seconds, Work, seconds_of
 from emotion.acoustic.source import AcousticStatistics
 from framescore.commands.main import run
 from framescore.evaluation.statistics import measure
 
-SPEED_SECONDS = 120
-MEMORY_SECONDS = 7200
 RATE = 16000
 EMOTIONS = ("anger", "sadness", "happiness")
+# About: resampling, RAPT, the filter bank's FFT and three for the harmonics.
+OPERATIONS_A_FRAME = 20_000 + 23_000 + 5_000 + 35_000
 
 
-def speed(data: Path, _run: Path, folder: Path) -> None:
-    recording = write_speech(data, path := folder / "speech.wav", RATE, SPEED_SECONDS)
-    jobs = {"ours": lambda: list(AcousticStatistics().read(recording))}
-    if find_spec("opensmile"):
+def speed(scale: int, folder: Path) -> Work:
+    recording = write_speech(path := folder / "speech.wav", RATE, seconds := 300 * scale)
+
+    def peer() -> Seconds:
         import opensmile
 
         level = opensmile.FeatureLevel.LowLevelDescriptors
         smile = opensmile.Smile(opensmile.FeatureSet.eGeMAPSv02, level)
-        jobs["openSMILE"] = partial(smile, soundfile.read(path, dtype="float32")[0], RATE)
-    seconds = best_seconds(jobs, repeats=4)
-    for name, taken in seconds.items():
-        print(f"{name}: {SPEED_SECONDS / taken:.0f}x real time")
-    if "openSMILE" in seconds:
-        job, peer = "Statistics at 25 Hz from a WAV", "eGeMAPS descriptors from memory"
-        print_ratio(job, seconds["ours"], peer, seconds["openSMILE"])
+        samples = soundfile.read(path, dtype="float32")[0]
+        return Seconds(seconds_of(lambda: smile(samples, RATE)))
 
-
-def memory(data: Path, crossval: Path, folder: Path) -> None:
-    def peak_mb(seconds: int) -> float:
-        write_speech(data, path := folder / f"{seconds}.wav", RATE, seconds)
-        arguments = ["score", crossval / "folds/0/model.ckpt", path, "--out", folder]
-        process = subprocess.Popen([sys.executable, "-m", "framescore", *map(str, arguments)])
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit("Scoring failed.")
-        return usage.ru_maxrss / 1024
-
-    short, long = peak_mb(1), peak_mb(MEMORY_SECONDS)
-    print(f"Scoring two hours: {long - short:.0f} MB above the {short:.0f} MB of one second")
+    return Work(
+        f"{seconds // 60} min at 16 kHz",
+        lambda: deque(AcousticStatistics().read(recording), 0),
+        "openSMILE's eGeMAPS descriptors",
+        peer if find_spec("opensmile") else None,
+        100 * seconds * OPERATIONS_A_FRAME,
+    )
 
 
 def another_room(samples: np.ndarray, seed: int) -> np.ndarray:
@@ -97,9 +80,9 @@ def score_copies(corpus: Path, actor: str, model: Path, folder: Path) -> dict[st
     return {name: pd.read_csv(folder / f"{name}.csv") for name in copies}
 
 
-def robustness(data: Path, crossval: Path, folder: Path) -> None:
+def robustness(crossval: Path, folder: Path) -> None:
     """Each actor is scored by the model of the fold that held them out."""
-    corpus, figures = data / "emodb_sessions", defaultdict(list)
+    corpus, figures = DATA / "emodb_sessions", defaultdict(list)
     for row in pd.read_csv(corpus / "manifest.csv").itertuples():
         scores = score_copies(corpus, row.id, crossval / f"folds/{row.fold}/model.ckpt", folder)
         original = scores.pop("original")
@@ -114,19 +97,6 @@ def robustness(data: Path, crossval: Path, folder: Path) -> None:
         print(f"{name}: mean {np.mean(values):.3f}, lowest {min(values):.3f}")
 
 
-def main() -> None:
-    # Memory comes first, because a child process inherits its parent's peak.
-    parts = {"memory": memory, "speed": speed, "robustness": robustness}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--run", type=Path, default=Path("runs/audio"))
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        for name, part in parts.items():
-            if name in arguments.parts:
-                part(arguments.data, arguments.run, Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        robustness(Path(sys.argv[1]), Path(scratch))

@@ -1,27 +1,31 @@
-"""Audio to bottleneck features: speed on one core, agreement with float64, and memory.
+"""The bottleneck network's features against NumPy, and its training against plain Lightning.
 
-    python -m benchmarks.bottleneck MODEL.ckpt [speed] [memory] [--data ../shared/data]
+    python -m benchmarks.bottleneck MODEL.ckpt
 
-Set OMP_NUM_THREADS=1 and OPENBLAS_NUM_THREADS=1. Measure memory in a run of its own.
+prints how a trained extractor's features agree with float64.
 """
 
-import argparse
+import sys
 import tempfile
+from collections import deque
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
+from lightning.pytorch import LightningModule
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks.front_end import MEMORY_SECONDS, write_speech
-from benchmarks.timing import best_seconds, peak_memory_mb, print_ratio
-from emotion.bottleneck.source import BottleneckFeatures
-from emotion.export import export_features
-from emotion.frontend.source import FrontEnd
-from framescore.data.recording import Recording
-from framescore.data.source import Source
+from benchmarks import front_end, volume
+from benchmarks.timing import Seconds, Work
+from benchmarks.training import epoch_seconds
+from emotion import BottleneckFeatures, FrontEnd, PhoneData, StackedBottleneck
+from framescore import Recording, Source
 
-SPEED_SECONDS = 120
+BATCH_SIZE, CLASSES = 256, 22
+_ENCODER_WEIGHTS = 1500 * (222 + 400 + 2 * (1500 + 80))  # of both stages
+_HEAD_WEIGHTS = 2 * 1500 * (80 + CLASSES)
 
 
 def numpy_features(frames: np.ndarray, weights: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -49,51 +53,81 @@ def read(source: Source, recording: Recording) -> np.ndarray:
     return np.concatenate([chunk.values for chunk in source.read(recording)])
 
 
-def speed(checkpoint: str, data: Path, folder: Path) -> None:
-    recording = write_speech(data, folder / "speech.wav", 8000, SPEED_SECONDS)
-    embedded = BottleneckFeatures(checkpoint).settings()["extractor"]
-    weights = {name: tensor.double().numpy() for name, tensor in embedded["state_dict"].items()}
+def _in_float64(source: BottleneckFeatures) -> dict[str, np.ndarray]:
+    weights = source.settings()["extractor"]["state_dict"]
+    return {name: tensor.double().numpy() for name, tensor in weights.items()}
+
+
+def features(scale: int, folder: Path) -> Work:
+    """The weights are random, which takes as long."""
+    recording = front_end.write_speech(folder / "speech.wav", 8000, seconds := 120 * scale)
+    model = StackedBottleneck()
+    model.structure = {"classes": {"any": list(range(CLASSES))}}
+    model.build()
+    source = BottleneckFeatures({"state_dict": model.extractor(), "seen": []}, rate_hz=100)
+    frames, weights = read(FrontEnd(subtract_mean=True), recording), _in_float64(source)
+    return Work(
+        f"{seconds // 60} min at 8 kHz",
+        lambda: deque(source.read(recording), 0),
+        "NumPy's forward pass alone",
+        lambda: numpy_features(frames, weights),
+        len(frames) * (2 * _ENCODER_WEIGHTS + front_end.OPERATIONS_A_FRAME),
+    )
+
+
+class PlainStage(LightningModule):
+    """One stage, on inputs that are already stacked, with no augmentation."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        lower = [nn.Linear(inputs, 1500), nn.Sigmoid(), nn.Linear(1500, 1500), nn.Sigmoid()]
+        upper = [nn.Linear(80, 1500), nn.Sigmoid(), nn.Linear(1500, CLASSES)]
+        self.network = nn.Sequential(*lower, nn.Linear(1500, 80), *upper)
+
+    def training_step(self, batch: tuple, _index: int) -> torch.Tensor:
+        self.log(
+            "train/loss", loss := nn.functional.cross_entropy(self.network(batch[0]), batch[1])
+        )
+        return loss
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(self.parameters(), 1e-3)
+
+
+def training(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
+    """Ours includes running the first stage, to make the second one's inputs."""
+    manifest, frames = volume.phones(folder, minutes := 2 * scale), 6000 * minutes
+
+    def ours() -> Seconds:
+        data = PhoneData(BATCH_SIZE, manifest=manifest, validation_share=0, cache_dir=folder)
+        return Seconds(sum(epoch_seconds(StackedBottleneck(), data, 2, accelerator, folder)))
+
+    def plain_stage(inputs: int) -> float:
+        rows = TensorDataset(torch.randn(frames, inputs), torch.randint(CLASSES, (frames,)))
+        loader = DataLoader(rows, BATCH_SIZE, shuffle=True)
+        return epoch_seconds(PlainStage(inputs), loader, 1, accelerator, folder)[0]
+
+    return Work(
+        f"an epoch of each stage on {minutes} min",
+        ours,
+        "plain Lightning, with no augmentation",
+        lambda: Seconds(plain_stage(222) + plain_stage(400)),
+        6 * frames * (_ENCODER_WEIGHTS + _HEAD_WEIGHTS),
+    )
+
+
+def agreement(checkpoint: str, folder: Path) -> None:
+    recording = front_end.write_speech(folder / "speech.wav", 8000, 120)
     frames = read(FrontEnd(subtract_mean=True), recording)
-    ours = {
-        name: partial(read, BottleneckFeatures(embedded, rate_hz, int8), recording)
-        for name, rate_hz, int8 in [
-            ("int8", 100, True),
-            ("int8 at 25 Hz", 25, True),
-            ("float32", 100, False),
-        ]
-    }
-    peer = "NumPy's float64 forward pass alone"
-    seconds = best_seconds({**ours, peer: partial(numpy_features, frames, weights)})
-    for name in ours:
-        print_ratio(f"WAV to features, {name}", seconds[name], peer, seconds[peer])
-    for name, taken in seconds.items():
-        print(f"{name}: {SPEED_SECONDS / taken:.0f}x real time")
-    exact = numpy_features(frames, weights)
-    for name in ("int8", "float32"):
-        worst = min(np.corrcoef(a, b)[0, 1] for a, b in zip(ours[name]().T, exact.T, strict=True))
-        print(f"{name}: the worst feature correlates with float64 at {worst:.6f}")
-
-
-def memory(checkpoint: str, data: Path, folder: Path) -> None:
-    source = BottleneckFeatures(checkpoint)
-    export_features(source, [write_speech(data, folder / "short.wav", 16000, 1)], folder)
-    before = peak_memory_mb()
-    long = write_speech(data, folder / "long.wav", 16000, MEMORY_SECONDS)
-    export_features(source, [long], folder)
-    print(f"Two hours at 16 kHz: {peak_memory_mb() - before:.0f} MB above start-up")
-
-
-def main() -> None:
-    parts = {"speed": speed, "memory": memory}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint", help="a StackedBottleneck's model.ckpt")
-    parser.add_argument("parts", nargs="*", help="speed (the default) or memory")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    options = parser.parse_args()
-    for name in options.parts or ["speed"]:
-        with tempfile.TemporaryDirectory() as folder:
-            parts[name](options.checkpoint, options.data, Path(folder))
+    for int8 in (True, False):
+        source = BottleneckFeatures(checkpoint, 100, int8)
+        pairs = zip(
+            read(source, recording).T, numpy_features(frames, _in_float64(source)).T, strict=True
+        )
+        worst = min(np.corrcoef(*pair)[0, 1] for pair in pairs)
+        print(f"int8 {int8}: the worst feature correlates with float64 at {worst:.6f}")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        agreement(sys.argv[1], Path(scratch))

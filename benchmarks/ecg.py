@@ -1,17 +1,12 @@
-"""Beats, heart rate and speed against reference beats and NeuroKit2.
+"""Heartbeats against NeuroKit2: their speed, and their accuracy, which running this file prints."""
 
-python -m benchmarks.ecg ../shared/data
-"""
-
-import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import best_seconds, print_ratio
+from benchmarks.timing import DATA, Work
 from emotion.features.ecg import EcgFeatures
 from emotion.features.heartbeats import find_heartbeats
 from framescore.resample import resample
@@ -48,35 +43,24 @@ def compare_heart_rate(path: Path) -> None:
     )
 
 
-def compare_speed(signal: Stream, rate_hz: int) -> None:
-    values = resample(signal, rate_hz).values.astype(np.float32)
-    hour = Stream(np.resize(values, (3600 * rate_hz, 1)), rate_hz)
-    seconds = best_seconds(
-        {
-            "beats": lambda: find_heartbeats(hour),
-            "peer": lambda: neurokit_peaks(hour),
-            "features": lambda: list(EcgFeatures().describe(hour)),
-        }
+def _mit_bih() -> Stream:
+    return Stream(pd.read_csv(DATA / "mitbih/100_MLII_first300s.csv.gz").to_numpy(), 360)
+
+
+def beats(scale: int, _folder: Path, rate_hz: int = 250) -> Work:
+    values = resample(_mit_bih(), rate_hz).values.astype(np.float32)
+    signal = Stream(np.resize(values, (scale * 3600 * rate_hz, 1)), rate_hz)
+    return Work(
+        f"{scale} h at {rate_hz} Hz",
+        lambda: find_heartbeats(signal),
+        "NeuroKit2",
+        (lambda: neurokit_peaks(signal)) if find_spec("neurokit2") else None,
+        bytes=signal.values.nbytes * (1 + 100 / rate_hz),
     )
-    print_ratio(f"Beats in an hour at {rate_hz} Hz", seconds["beats"], "NeuroKit2", seconds["peer"])
-    print(f"  with all 54 features: {seconds['features']:.2g} s")
-
-
-def main(data: Path) -> None:
-    signal = Stream(pd.read_csv(data / "mitbih/100_MLII_first300s.csv.gz").to_numpy(), 360)
-    reference = pd.read_csv(data / "mitbih/100_beats.csv")["sample"].to_numpy()
-    compare_beats(signal, reference[reference < len(signal)] / 360)
-    if not find_spec("neurokit2"):
-        print("Skipped the comparisons with NeuroKit2: pip install neurokit2")
-        return
-    for path in sorted(data.glob("case/ecg/*.csv.gz")):
-        compare_heart_rate(path)
-    for rate_hz in (100, 250, 1000):
-        compare_speed(signal, rate_hz)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds mitbih and case")
-    with threadpool_limits(1):
-        main(parser.parse_args().data)
+    reference = pd.read_csv(DATA / "mitbih/100_beats.csv")["sample"].to_numpy()
+    compare_beats(_mit_bih(), reference[reference < len(_mit_bih())] / 360)
+    for path in sorted(DATA.glob("case/ecg/*.csv.gz")):
+        compare_heart_rate(path)

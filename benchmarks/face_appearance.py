@@ -1,30 +1,29 @@
-"""LGBP-TOP's speed against OpenCV with scikit-image, and what its sketch costs in accuracy.
+"""LGBP-TOP's speed, and what its sketch costs in accuracy, which running this file prints."""
 
-python -m benchmarks.face_appearance speed ../shared/data/grid_retimed/manifest.csv
-python -m benchmarks.face_appearance accuracy ../shared/data/grid_retimed/manifest.csv
-"""
-
-import argparse
+from collections import deque
+from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
-import torch
 from skimage.feature import local_binary_pattern
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import best_seconds, print_ratio
+from benchmarks.timing import DATA, Work
 from emotion.features.face_appearance import FaceAppearance, cut_faces
 from emotion.features.gabor import SIGMA_WAVELENGTHS, WAVELENGTHS_PX
 from emotion.features.lgbp_top import BINS, LGBP_TOP_VALUES, lgbp_top
 from framescore.data.recording import Recording
 from framescore.media.video import Video
+
+MANIFEST = DATA / "grid_retimed/manifest.csv"
+# 17 separable passes of each wavelength's taps; 8 comparisons and shifts a plane and a filter.
+_OPERATIONS_A_PIXEL = 2 * 17 * (9 + 17 + 33) + 2 * 8 * 3 * 18
 
 
 def peer_lgbp_top(faces: list[np.ndarray]) -> np.ndarray:
@@ -58,20 +57,18 @@ def peer_lgbp_top(faces: list[np.ndarray]) -> np.ndarray:
     return np.sqrt(totals / totals.sum(axis=2, keepdims=True)).reshape(frames, -1)
 
 
-def speed(manifest: Path) -> None:
-    recording = Recording.of_files("clip", video=manifest.parent / pd.read_csv(manifest).video[0])
-    source, video = FaceAppearance(), Video.open(recording.files["video"].path)
-    cut = cut_faces(recording, video, video.frames(), video.rate, source.face_pixels)
-    faces = [face for face in cut if face is not None][:50]
-    jobs = {
-        "ours": lambda: list(lgbp_top(faces)),
-        "peer": lambda: peer_lgbp_top(faces),
-        "file": lambda: list(source.read(recording)),
-    }
-    seconds = best_seconds(jobs, repeats=2)
-    job = f"LGBP-TOP of {len(faces)} faces ({len(faces) / seconds['ours']:.0f} a second)"
-    print_ratio(job, seconds["ours"], "OpenCV and scikit-image", seconds["peer"])
-    print(f"From file to sketch: {len(video.timestamps) / seconds['file']:.0f} frames a second")
+def speed(scale: int, _folder: Path) -> Work:
+    cv2.setNumThreads(1)
+    video, side = Video.open(MANIFEST.parent / pd.read_csv(MANIFEST).video[0]), 96
+    cut = cut_faces(Recording.of_files("clip"), video, video.frames(), video.rate, side)
+    faces = list(islice(cycle(cut), 50 * scale))
+    return Work(
+        f"{len(faces)} faces of {side}x{side}",
+        lambda: deque(lgbp_top(faces), 0),
+        "OpenCV and scikit-image",
+        lambda: peer_lgbp_top(faces),
+        len(faces) * side**2 * _OPERATIONS_A_PIXEL,
+    )
 
 
 def speech_auc(manifest: Path, source: FaceAppearance, clips: int | None = None) -> float:
@@ -103,11 +100,4 @@ def accuracy(manifest: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["speed", "accuracy"])
-    parser.add_argument("manifest", type=Path)
-    arguments = parser.parse_args()
-    cv2.setNumThreads(1)
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
-        {"speed": speed, "accuracy": accuracy}[arguments.measure](arguments.manifest)
+    accuracy(MANIFEST)

@@ -1,32 +1,28 @@
-"""The front end's speed on one core, its memory on long audio, and its agreement with others.
-
-    python -m benchmarks.front_end [speed] [memory] [agreement] [--data ../shared/data]
+"""The front end's speed, and its agreement with other programs, which running this file prints.
 
 Kaldi's programs are taken from PATH (conda-forge's `kaldi=*=cpu*`) and RAPT from `pysptk` (which
-needs `setuptools<81`). A peer that is absent is skipped.
+needs `setuptools<81`).
 """
 
-import argparse
-import os
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Callable
+from collections import deque
 from functools import partial
+from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from benchmarks.timing import best_seconds, peak_memory_mb, print_ratio
+from benchmarks.timing import DATA, Run, Seconds, Work, seconds_of
 from emotion.audio.source import read_audio
-from emotion.export import extract_front_end
 from emotion.frontend.features import NAMES, front_end
 from emotion.frontend.source import FrontEnd
 from framescore.data.recording import Recording, RoleFile
 
-SPEED_SECONDS = 300
-MEMORY_SECONDS = 7200
+# About: three FFTs, 69 dilations of 129 bins, and the two trackers' correlations and searches.
+OPERATIONS_A_FRAME = 15_000 + 62_000 + 28_000 + 23_000
 KALDI_PITCH, KALDI_BANK = "compute-kaldi-pitch-feats", "compute-fbank-feats"
 KALDI_OPTIONS = {
     KALDI_PITCH: [],
@@ -37,74 +33,48 @@ KALDI_OPTIONS = {
 }
 
 
-def write_speech(data: Path, path: Path, rate: int, seconds: int) -> Recording:
-    """A 16-bit WAV of real speech, repeated as often as needed."""
-    files = sorted((data / "emodb_sessions").rglob("*.flac"))
-    if not files:
-        raise SystemExit(f"{data}: no emodb_sessions folder. Give its parent with --data.")
+def write_speech(path: Path, rate: int, seconds: int) -> Recording:
+    """A 16-bit WAV of real speech from LibriSpeech, repeated as often as needed."""
+    files = cycle(sorted((DATA / "phones/librispeech").rglob("*.flac")))
     with soundfile.SoundFile(path, "w", rate, 1, "PCM_16") as out:
         while out.frames < seconds * rate:
-            for chunk in read_audio(RoleFile(files[0], "audio"), rate):
+            for chunk in read_audio(RoleFile(next(files), "audio"), rate):
                 out.write(chunk[: seconds * rate - out.frames])
-            files.append(files.pop(0))
     return Recording.of_files(path.stem, audio=path)
 
 
-def kaldi_job(program: str, path: Path) -> Callable[[], object]:
+def kaldi_run(program: str, path: Path) -> Run:
     command = [program, "--sample-frequency=8000", *KALDI_OPTIONS[program], "scp:-", "ark:-"]
     script = f"speech {path}\n".encode()
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    return partial(
-        subprocess.run, command, input=script, env=one_thread, capture_output=True, check=True
-    )
+    return partial(subprocess.run, command, input=script, capture_output=True, check=True)
 
 
-def speed(data: Path, folder: Path) -> None:
-    def ours(recording: Recording) -> None:
-        list(FrontEnd().read(recording))
+def speed(scale: int, folder: Path) -> Work:
+    path, short, seconds = folder / "speech.wav", folder / "short.wav", 300 * scale
+    recording = write_speech(path, 8000, seconds)
+    write_speech(short, 8000, 1)
 
-    path, short_path = folder / "speech.wav", folder / "short.wav"
-    jobs = {
-        "8 kHz": partial(ours, write_speech(data, path, 8000, SPEED_SECONDS)),
-        "44.1 kHz": partial(ours, write_speech(data, folder / "cd.wav", 44100, SPEED_SECONDS)),
-    }
-    ours(write_speech(data, short_path, 8000, 1))
-    if shutil.which(KALDI_PITCH):
-        jobs |= {program: kaldi_job(program, path) for program in KALDI_OPTIONS}
-        jobs["start-up"] = kaldi_job(KALDI_BANK, short_path)
-    try:
+    def peers() -> Seconds:
         import pysptk
 
         samples = soundfile.read(path, dtype="int16")[0].astype(np.float32)
-        jobs["rapt"] = partial(pysptk.rapt, samples, 8000, 80, min=50, max=550)
-    except ImportError:
-        print("pysptk is absent, so RAPT is skipped")
-    seconds = best_seconds(jobs, repeats=5)
-    for rate in ("8 kHz", "44.1 kHz"):
-        print(f"37 values from a WAV at {rate}: {SPEED_SECONDS / seconds[rate]:.0f}x real time")
-    if KALDI_PITCH not in seconds:
-        print(f"{KALDI_PITCH} is not on PATH, so Kaldi is skipped")
-        return
-    pitch, bank = (seconds[program] - seconds["start-up"] for program in KALDI_OPTIONS)
-    print_ratio("37 values", seconds["8 kHz"], f"{KALDI_PITCH} less start-up", pitch)
-    if "rapt" in seconds:
-        together = bank + pitch + 2 * seconds["rapt"]
-        print_ratio("37 values", seconds["8 kHz"], "filter bank, pitch and RAPT twice", together)
+        rapt = seconds_of(partial(pysptk.rapt, samples, 8000, 80, min=50, max=550))
+        kaldi = sum(seconds_of(kaldi_run(program, path)) for program in KALDI_OPTIONS)
+        return Seconds(2 * rapt + kaldi - 2 * seconds_of(kaldi_run(KALDI_BANK, short)))
+
+    return Work(
+        f"{seconds // 60} min at 8 kHz",
+        lambda: deque(FrontEnd().read(recording), 0),
+        "Kaldi's filter bank and pitch, less start-up, and RAPT twice",
+        peers if shutil.which(KALDI_PITCH) and find_spec("pysptk") else None,
+        100 * seconds * OPERATIONS_A_FRAME,
+    )
 
 
-def memory(data: Path, folder: Path) -> None:
-    short = write_speech(data, folder / "short.wav", 16000, 1)
-    extract_front_end([short], folder, subtract_mean=True)
-    before = peak_memory_mb()
-    long = write_speech(data, folder / "long.wav", 16000, MEMORY_SECONDS)
-    extract_front_end([long], folder, subtract_mean=True)
-    print(f"Two hours at 16 kHz: {peak_memory_mb() - before:.0f} MB above start-up")
-
-
-def agreement(data: Path, _folder: Path) -> None:
+def agreement() -> None:
     """The worst file for each comparison, except RAPT's, which pools them."""
     bank, kaldi_f0, kaldi, ffv, rapt = [], [], [], [], []
-    for path in sorted(data.glob("frontend_reference/*/audio_8k.flac")):
+    for path in sorted(DATA.glob("frontend_reference/*/audio_8k.flac")):
         theirs = {file.stem: np.load(file) for file in path.parent.glob("*.npy")}
         samples, rate = soundfile.read(path)
         ours = front_end(samples, rate)
@@ -133,18 +103,5 @@ def correlations(ours: np.ndarray, theirs: np.ndarray) -> list[float]:
     ]
 
 
-def main() -> None:
-    # Memory comes first, because a process's peak never falls.
-    parts = {"memory": memory, "speed": speed, "agreement": agreement}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="memory, speed or agreement; all by default")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        for name, part in parts.items():
-            if name in (arguments.parts or parts):
-                part(arguments.data, Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    agreement()

@@ -1,8 +1,8 @@
-"""Every preset fitted on a GPU, and its checkpoint scored on the GPU and on the CPU.
+"""The GPU tables: training against its peers on the same card, and then every preset.
 
-python -m benchmarks.gpu [PRESET...]
+    python -m benchmarks.gpu [PRESET...]
 
-The corpora are the demo's, which are simulated. The training benchmarks follow.
+Each preset is fitted to the demo's simulated corpora, and scored on the GPU and on the CPU.
 """
 
 import contextlib
@@ -17,7 +17,8 @@ import numpy as np
 
 import emotion.demo.corpus
 import speechdet.demo.corpus
-from benchmarks import accel, regression
+from benchmarks import accel, bottleneck, fisher, regression
+from benchmarks.timing import DATA, best_seconds, duration
 from framescore import Scorer, load_model
 from framescore.commands import training
 from framescore.data.cache import Cache
@@ -27,6 +28,7 @@ from framescore.experiments.presets import preset_names
 
 EXTRACTOR = "emotion/bottleneck"
 NEEDS_DOWNLOAD = "emotion/audio_encoder"
+DEVICE = "cuda"
 
 
 def arguments(preset: str, extractor: Path | None) -> list[str]:
@@ -52,7 +54,7 @@ def fit_presets(presets: list[str], root: Path) -> None:
         if preset == EXTRACTOR:
             manifest = manifest.parent / "phones" / "manifest.csv"
         args = [f"--config={preset}", f"--data.manifest={manifest}", f"--data.cache_dir={root}"]
-        args += [f"--trainer.default_root_dir={root}", "--trainer.accelerator=gpu"]
+        args += [f"--trainer.default_root_dir={root}", f"--trainer.accelerator={DEVICE}"]
         args += ["--trainer.enable_progress_bar=false", *arguments(preset, extractor)]
         began = time.perf_counter()
         with contextlib.redirect_stdout(io.StringIO()):
@@ -60,20 +62,32 @@ def fit_presets(presets: list[str], root: Path) -> None:
         seconds, model, difference = time.perf_counter() - began, load_model(checkpoint), ""
         if isinstance(model, Scorer):
             example = Example(read_manifest(manifest)[0], Cache(root), model.sources, {})
-            on_cpu, on_gpu = model.score(example), model.cuda().score(example)
+            on_cpu, on_gpu = model.score(example), model.to(DEVICE).score(example)
             difference = f"{np.nanmax(np.abs(on_cpu.values - on_gpu.values)):.0e}"
         else:
             extractor = checkpoint
         print(f"{preset} | {seconds:.1f} | {difference}", flush=True)
 
 
+def compare_speeds(root: Path) -> None:
+    """The peers from scikit-learn run on the CPU."""
+    jobs = [(accel.same_network, 5), (accel.default, 5), (bottleneck.training, 10)]
+    jobs += [(regression.fit, 1)] + [(fisher.em, 1), (fisher.svms, 1)] * DATA.is_dir()
+    print("job | size | ours | peer | ratio")
+    for number, (job, scale) in enumerate(jobs):
+        (folder := root / str(number)).mkdir()
+        work = job(scale, folder, DEVICE)
+        ours, theirs = best_seconds({"ours": work.ours, "peer": work.theirs}, 2).values()
+        cells = [f"{job.__module__}:{job.__name__}", work.size, duration(ours)]
+        print(*cells, f"{work.peer}: {duration(theirs)}", f"{theirs / ours:.1f}x", sep=" | ")
+
+
 def main(presets: list[str]) -> None:
     others = [name for name in preset_names() if name not in (EXTRACTOR, NEEDS_DOWNLOAD)]
     with TemporaryDirectory() as root:
+        if not presets:
+            compare_speeds(Path(root))
         fit_presets(presets or [EXTRACTOR, *others], Path(root))
-    if not presets:
-        accel.main("gpu")
-        regression.main("gpu")
 
 
 if __name__ == "__main__":

@@ -1,58 +1,48 @@
-"""What a push costs on one core, and whether memory grows, for the model of a live config.
+"""Live scoring of real recordings in chunks of 20 ms, by models fitted to simulated ones."""
 
-    python -m benchmarks.live MODEL.ckpt [--minutes 2]
-
-The samples are a real recording from ../shared/data, repeated, in chunks of 20 ms.
-"""
-
-import argparse
-import time
+import contextlib
+import io
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import soundfile
-from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import peak_memory_mb
+from benchmarks import accel, acoustic, volume
+from benchmarks.front_end import write_speech
+from benchmarks.timing import DATA, Work
 from framescore import LiveScorer, load_model
+from framescore.commands.training import run
 
-CHUNK_SECONDS = 0.02
-
-
-def recording(data: Path, role: str) -> tuple[np.ndarray, int]:
-    if role == "audio":
-        return soundfile.read(data / "emodb_sessions/recordings_audio/dev_1.flac", dtype="float32")
-    return pd.read_csv(data / "uci_chest/1.csv.gz", usecols=[1, 2, 3]).to_numpy(np.float32), 52
+_CHUNK_SECONDS = 0.02
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--minutes", type=float, default=2)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    arguments = parser.parse_args()
-    model = load_model(arguments.model)
-    samples, rate = recording(arguments.data, model.main_roles[0])
-    scorer, size = LiveScorer(model, rate), round(CHUNK_SECONDS * rate)
-    pushes = int(arguments.minutes * 60 * rate / size)
-    seconds, scored, memory_mb = np.full(pushes, np.nan), np.full(pushes, False), []
-    with threadpool_limits(1):
-        for push in range(pushes):
-            chunk = samples[push * size % (len(samples) - size) :][:size]
-            began = time.perf_counter()
-            scored[push] = len(scorer.push(chunk))
-            seconds[push] = time.perf_counter() - began
-            if push in (pushes // 2, pushes - 1):
-                memory_mb.append(peak_memory_mb())
-    print(f"Latency: {scorer.latency_seconds:.2f} s")
-    print(
-        f"Any push: median {1e3 * np.median(seconds):.3f} ms, longest {1e3 * max(seconds):.1f} ms"
-    )
-    print(f"A push that returns scores: median {1e3 * np.median(seconds[scored]):.1f} ms")
-    print(f"{60 * arguments.minutes / seconds.sum():.0f}x real time")
-    print(f"Peak memory: {memory_mb[0]:.0f} MB half-way, {memory_mb[1]:.0f} MB at the end")
+def _pushing(preset: str, manifest: Path, samples: np.ndarray, rate: int, cost: float) -> Work:
+    """``cost`` is the operations for each second."""
+    args = [f"--config={preset}", f"--data.manifest={manifest}", "--trainer.max_epochs=1"]
+    args += [
+        f"--{name}={manifest.parent}" for name in ("trainer.default_root_dir", "data.cache_dir")
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        model = load_model(run("fit", args).run_folder / "model.ckpt")
+    size, seconds = round(_CHUNK_SECONDS * rate), len(samples) / rate
+
+    def push_all() -> None:
+        scorer = LiveScorer(model, rate)
+        for first in range(0, len(samples), size):
+            scorer.push(samples[first : first + size])
+
+    return Work(f"{seconds:.0f} s", push_all, operations=cost * seconds)
 
 
-if __name__ == "__main__":
-    main()
+def acceleration(scale: int, folder: Path) -> Work:
+    samples = pd.read_csv(DATA / "uci_chest/1.csv.gz", usecols=[1, 2, 3], nrows=52 * 180 * scale)
+    manifest, cost = volume.badges(folder, 3, 60), accel.OPERATIONS_A_WINDOW / 3
+    return _pushing("speechdet/accel_live", manifest, samples.to_numpy(np.float32), 52, cost)
+
+
+def audio(scale: int, folder: Path) -> Work:
+    write_speech(folder / "speech.wav", 16_000, 30 * scale)
+    samples, rate = soundfile.read(folder / "speech.wav", dtype="float32")
+    manifest, cost = volume.rated(folder, 3, 60, ["audio"]), 100 * acoustic.OPERATIONS_A_FRAME
+    return _pushing("emotion/audio_live", manifest, samples, rate, cost)

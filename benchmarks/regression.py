@@ -1,13 +1,8 @@
-"""The context regressor's whole fit against stacking the context for scikit-learn.
+"""The context regressor's whole fit against stacking the context for scikit-learn."""
 
-python -m benchmarks.regression [cpu|gpu]
-"""
-
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -16,13 +11,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
 from sklearn.linear_model import Ridge
 
-from benchmarks.timing import best_seconds, peak_memory_mb, print_ratio
+from benchmarks.timing import Work
 from emotion import ContextRegressor
 from emotion.context import hamming_dct
 from framescore import Recording, RecordingData, Source, Stream
 from framescore.experiments.cli import quieten_lightning
 
 RECORDINGS, FRAMES, FEATURES, CONTEXT, COEFFICIENTS, RIDGE = 9, 7501, 80, 161, 30, 1e-3
+_WIDTH = FEATURES * COEFFICIENTS
+# The lagged products by FFT, and the windows that wrap around.
+_OPERATIONS_A_RECORDING = 12 * FRAMES * FEATURES**2 + CONTEXT * _WIDTH**2
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,11 @@ class Arrays(Source):
         yield Stream(np.load(recording.files["features"].path), 25)
 
 
-def simulate(folder: Path) -> tuple[list[Recording], list[np.ndarray], list[np.ndarray]]:
+def simulate(
+    folder: Path, count: int
+) -> tuple[list[Recording], list[np.ndarray], list[np.ndarray]]:
     rng, recordings, features, ratings = np.random.default_rng(0), [], [], []
-    for number in range(RECORDINGS):
+    for number in range(count):
         values = gaussian_filter1d(rng.normal(size=(FRAMES, FEATURES)), 1, axis=0)
         rated = gaussian_filter1d(values[:, :2], 20, axis=0) + rng.normal(0, 0.05, (FRAMES, 2))
         features.append(values.astype(np.float32))
@@ -61,41 +61,35 @@ def stack(features: list[np.ndarray]) -> np.ndarray:
     return stacked.reshape(RECORDINGS * FRAMES, -1)
 
 
-def main(accelerator: str = "cpu") -> None:
+def fit(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
     quieten_lightning()
-    with TemporaryDirectory() as root:
-        recordings, features, ratings = simulate(Path(root))
-        fitted = {}
+    recordings, features, ratings = simulate(folder, scale * RECORDINGS)
+    model: ContextRegressor | None = None
 
-        def ours() -> None:
-            data = RecordingData(validation_share=0, cache_dir=root)
-            data.recordings = recordings
-            fitted["ours"] = model = ContextRegressor(
-                Arrays(), context_seconds=CONTEXT / 25, dct_coefficients=COEFFICIENTS, ridge=RIDGE
-            )
-            Trainer(accelerator=accelerator, devices=1, max_epochs=1, barebones=True).fit(
-                model, data
-            )
+    def ours() -> None:
+        nonlocal model
+        data = RecordingData(validation_share=0, cache_dir=folder)
+        data.recordings = recordings
+        model = ContextRegressor(
+            Arrays(), context_seconds=CONTEXT / 25, dct_coefficients=COEFFICIENTS, ridge=RIDGE
+        )
+        Trainer(accelerator=accelerator, devices=1, max_epochs=1, barebones=True).fit(model, data)
 
-        def peer() -> None:
-            stacked = stack(features)
-            squares = (
-                np.vdot(stacked, stacked) - len(stacked) * np.square(stacked.mean(axis=0)).sum()
-            )
-            fitted["first rows"] = stacked[:FRAMES].copy()
-            solver = Ridge(RIDGE * squares / stacked.shape[1], copy_X=False, solver="cholesky")
-            fitted["peer"] = solver.fit(stacked, np.vstack(ratings))
+    def peer() -> None:
+        stacked = stack(features)
+        squares = np.vdot(stacked, stacked) - len(stacked) * np.square(stacked.mean(axis=0)).sum()
+        first_rows = stacked[:100].copy()
+        solver = Ridge(RIDGE * squares / stacked.shape[1], copy_X=False, solver="cholesky")
+        solver.fit(stacked, np.vstack(ratings))
+        with torch.no_grad():
+            scores = model.infer({"features": Stream(features[0][:200], 25)}).values[:100]
+        np.testing.assert_allclose(scores, solver.predict(first_rows), atol=1e-6)
 
-        start_up = peak_memory_mb()
-        ours()
-        memory = peak_memory_mb() - start_up
-        seconds = best_seconds({"ours": ours, "peer": peer}, repeats=2)
-    with torch.no_grad():
-        scores = fitted["ours"].infer({"features": Stream(features[0], 25)}).values
-    difference = np.abs(scores - fitted["peer"].predict(fitted["first rows"])).max()
-    print_ratio("Fit, simulated 9 x 7,501 x 80", seconds["ours"], "scikit-learn", seconds["peer"])
-    print(f"{memory:.0f} MB above start-up; predictions differ by {difference:.1e} at most")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    return Work(
+        f"{len(recordings)} x {FRAMES:,} frames, {_WIDTH:,} inputs",
+        ours,
+        "stacking for scikit-learn's `Ridge`",
+        peer,
+        len(recordings) * _OPERATIONS_A_RECORDING + _WIDTH**3 / 3 + 2 * CONTEXT * _WIDTH**2,
+        double=True,
+    )

@@ -1,34 +1,23 @@
-"""Dense trajectories: agreement with Wang's rows, speed against OpenCV's flow, and memory.
+"""Dense trajectories: speed, and agreement with Wang's rows, which running this file prints."""
 
-python -m benchmarks.trajectories [agreement] [speed] [crowd] [memory]
-"""
-
-import os
-import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from itertools import islice, pairwise
+from itertools import cycle, islice, pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
-import torch
 
-from benchmarks.timing import best_seconds, peak_memory_mb, print_ratio
-from framescore.data.cache import Cache
-from framescore.data.recording import Recording
+from benchmarks.timing import DATA, Work
 from framescore.media.boxes import Boxes
 from framescore.media.crops import crop
 from framescore.media.video import Video
-from speechdet import Trajectories, dense_trajectories
-from speechdet.demo import video as simulated
+from speechdet import dense_trajectories
 from speechdet.trajectories import layout
+from speechdet.trajectories.extract import Extractor
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
-KTH, PETS = DATA / "kth_trajectories", DATA / "pets_crowd"
+# About, in a pyramid of twice the frame's pixels: the polynomial fit, two refinements, the median.
+_OPERATIONS_A_PIXEL = 2 * (200 + 560 + 200)
+KTH = DATA / "kth_trajectories"
 
 
 def agreement_with(reference: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
@@ -48,92 +37,42 @@ def agreement_with(reference: np.ndarray, rows: np.ndarray) -> tuple[float, floa
     return len(correlations) / len(reference), float(np.median(correlations))
 
 
-def _frames(path: Path, count: int | None = None) -> np.ndarray:
-    return np.stack(list(islice(Video.open(path).frames(), count)))
-
-
 def agreement() -> None:
     reference = np.loadtxt(KTH / "boxing_reference.tsv.gz")
-    rows = dense_trajectories(_frames(KTH / "boxing.avi"))
+    rows = dense_trajectories(np.stack(list(Video.open(KTH / "boxing.avi").frames())))
     matched, correlation = agreement_with(reference, rows)
     print(f"{len(rows)} tracks for {len(reference)}; {matched:.1%} matched; r = {correlation:.4f}")
 
 
-@contextmanager
-def _one_core() -> Iterator[None]:
-    """Pin this thread, and the threads that it starts meanwhile."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    yield
-    os.sched_setaffinity(0, cores)
+def _tracking(path: Path, person: str, count: int) -> Work:
+    """One person's first crops, played back and forth."""
+    video = Video.open(path)
+    windows = Boxes.read(path.with_name("boxes.txt")).windows(person, video)
+    seen = (pair for pair in zip(video.frames(), windows, strict=True) if not np.isnan(pair[1][0]))
+    crops = [crop(frame, window, 100) for frame, window in islice(seen, 500)]
+    frames = list(islice(cycle(crops + crops[-2:0:-1]), count))
+    cv2.setNumThreads(1)
+
+    def ours() -> None:
+        extractor = Extractor(frames[0].shape)
+        deque(map(extractor.push, frames), 0)
+        extractor.finish()
+
+    def flow_alone() -> None:
+        for a, b in pairwise(frames):
+            cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2, 0)
+
+    size, operations = f"{count:,} frames of 100x100", count * 100**2 * _OPERATIONS_A_PIXEL
+    return Work(size, ours, "OpenCV's flow alone, at one scale", flow_alone, operations)
 
 
-@_one_core()
-def _farneback(frames: np.ndarray) -> None:
-    for a, b in pairwise(frames):
-        cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2, 0)
+def standing(scale: int, _folder: Path) -> Work:
+    return _tracking(DATA / "dialogue/test.mp4", "2", 1000 * scale)
 
 
-def _busiest_square(frames: np.ndarray, side: int) -> np.ndarray:
-    change = np.abs(np.diff(frames[::8].astype(np.int16), axis=0)).mean(axis=0)
-    change = cv2.blur(change, (side, side), anchor=(0, 0))[:-side, :-side]
-    top, left = np.unravel_index(change.argmax(), change.shape)
-    return frames[:, top : top + side, left : left + side].copy()
-
-
-def _walker(frames: np.ndarray) -> np.ndarray:
-    """The worst case: the crop follows its person, so every pixel moves."""
-    windows = Boxes.read(PETS / "boxes.txt").windows("9", Video.open(PETS / "crowd.mp4"))
-    seen = np.flatnonzero(~np.isnan(windows[:, 0]))
-    return np.stack([crop(frames[number], windows[number], 100) for number in seen])
-
-
-def speed() -> None:
-    crowd = _frames(PETS / "crowd.mp4")
-    clips = {
-        "busiest 100x100 of pets_crowd": _busiest_square(crowd, 100),
-        "a walker in pets_crowd, cropped to 100x100": _walker(crowd),
-        "KTH, 160x120": _frames(KTH / "boxing.avi"),
-        "pets_crowd at 360x288": np.stack(
-            [cv2.resize(frame, (360, 288), interpolation=cv2.INTER_AREA) for frame in crowd[:200]]
-        ),
-    }
-    for name, frames in clips.items():
-        seconds = best_seconds(
-            {
-                "one": _one_core()(partial(dense_trajectories, frames, workers=1)),
-                "two": partial(dense_trajectories, frames, workers=2),
-                "flow": partial(_farneback, frames),
-            }
-        )
-        print_ratio(f"{name}, {len(frames)} frames", seconds["one"], "Farneback", seconds["flow"])
-        print_ratio("  two workers", seconds["two"], "one", seconds["one"])
-
-
-def crowd() -> None:
-    source = Trajectories()
-    scene = Recording.of_files("crowd", video=PETS / "crowd.mp4", boxes=PETS / "boxes.txt")
-    people = source.parts(scene)
-    seconds = best_seconds({"all": lambda: deque(source.read_shared(people), 0)}, 2)["all"]
-    print(f"pets_crowd, {len(people)} people, from the files to bags: {seconds:.2f} s")
-
-
-def memory() -> None:
-    """Run first or alone: the peak is the whole process's."""
-    source, rate_hz = Trajectories(static_pixels=0.5), 20
-    with TemporaryDirectory() as folder:
-        cache, paths = Cache(folder), {length: Path(folder, f"{length}.mp4") for length in (1, 10)}
-        for minutes, path in paths.items():
-            speaking = np.arange(minutes * 60 * rate_hz) // 100 % 2 == 0
-            simulated.write(path, speaking, rate_hz, np.random.default_rng(0))
-        for minutes, path in paths.items():
-            cache.fill(source, [[Recording.of_files("person", video=path)]])
-            print(f"peak after {minutes} min of simulated video: {peak_memory_mb():.0f} MB")
+def walking(scale: int, _folder: Path) -> Work:
+    return _tracking(DATA / "pets_crowd/crowd.mp4", "9", 1000 * scale)
 
 
 if __name__ == "__main__":
-    cv2.setNumThreads(1)
-    torch.set_num_threads(1)
-    for part in (memory, agreement, speed, crowd):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            part()
+    agreement()
