@@ -41,10 +41,10 @@ def epoch_seconds(
 
 
 class ExitAtStart(Callback):
-    """Ends the process once it trains: at the first step, or where a closed form is solved."""
+    """Ends the process once it trains: where it solves or grows something, or at its first step."""
 
     def on_fit_start(self, _trainer: Trainer, model: LightningModule) -> None:
-        if type(model).__name__ not in ("AccelCNN", "StackedBottleneck"):
+        if type(model).__name__ != "StackedBottleneck":
             os._exit(0)
 
     def on_train_batch_start(self, *_: object) -> None:

@@ -1,5 +1,6 @@
 """Sharing work among DDP ranks. On one process each function does nothing."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -16,6 +17,11 @@ def rank() -> int:
 
 def world_size() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def shared_seed() -> int:
+    """The run's `seed_everything`, for random choices that every rank must make alike."""
+    return int(os.environ.get("PL_GLOBAL_SEED", "0"))
 
 
 def leads() -> bool:

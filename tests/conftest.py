@@ -1,6 +1,10 @@
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from support import write_table
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +36,16 @@ def skin(tmp_path_factory):
     from emotion.demo.corpus import simulate
 
     return simulate(tmp_path_factory.mktemp("skin"), people=7, seconds=60, modalities=["eda"])
+
+
+@pytest.fixture(scope="session")
+def corpora(tmp_path_factory):
+    """Manifests of tiny simulated corpora with every modality, by task, and one of `phones`."""
+    folder = tmp_path_factory.mktemp("corpora")
+    speech = import_module("speechdet.demo.corpus").simulate(folder / "speechdet", 4, seconds=14)
+    rated = import_module("emotion.demo.corpus").simulate(folder / "emotion", people=4, seconds=14)
+    rows, rng = pd.read_csv(rated), np.random.default_rng(0)
+    for name in rows.id:
+        write_table(rated.parent / f"{name}.csv", 25, a=rng.random(350), b=rng.random(350))
+    rows.assign(features=rows.id + ".csv").to_csv(rated, index=False)
+    return {"speechdet": speech, "emotion": rated, "phones": rated.parent / "phones/manifest.csv"}

@@ -15,6 +15,20 @@ from framescore.commands.training import run as run_training
 
 ROOT = Path(__file__).parents[1]
 QUIET = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
+SMALL_EXTRACTOR = {"model.hidden_units": 16, "model.bottleneck_units": 4, "trainer.max_epochs": 2}
+SMALL_MIXTURE = {"model.components": 4, "model.mixture_tracks": 2000}
+SMALLER = {
+    "speechdet/accel": {"trainer.max_epochs": 1},
+    "speechdet/accel_sequence": {"trainer.max_epochs": 1},
+    "speechdet/accel_live": {"trainer.max_epochs": 1},
+    "speechdet/video": SMALL_MIXTURE,
+    "speechdet/fusion": {
+        "model.folds": 2,
+        "model.options": {"accel": {"trainer.max_epochs": 1}, "video": SMALL_MIXTURE},
+    },
+    "emotion/bottleneck": SMALL_EXTRACTOR,
+    "emotion/fusion": {"model.folds": 2},
+}
 
 
 def lightning(command, manifest, root, *args):
@@ -50,14 +64,14 @@ def edited(manifest, path, change):
     return path
 
 
-def start(*args, cwd, python=(sys.executable,), **options):
+def start(*args, cwd, python=(sys.executable,), script=ROOT / "train.py", **options):
     """``train.py`` as a process of its own."""
     env = {
         **os.environ,
         "OMP_NUM_THREADS": "1",
         "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}",
     }
-    command = [*python, str(ROOT / "train.py"), *map(str, args)]
+    command = [*python, str(script), *map(str, args)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(command, cwd=cwd, env=env, **pipes, **options)
 

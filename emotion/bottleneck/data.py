@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,7 +13,7 @@ from emotion.bottleneck.augmentation import change_tempo, change_voice
 from emotion.bottleneck.network import REACH
 from framescore.data.examples import Example
 from framescore.data.modules import RecordingData
-from framescore.distributed import rank, shard, world_size
+from framescore.distributed import rank, shard, shared_seed, world_size
 from framescore.errors import InputError
 
 if TYPE_CHECKING:
@@ -86,7 +85,7 @@ class FrameBatches:
         return math.ceil(self.frames / (world_size() * self.batch_size))
 
     def __iter__(self) -> Iterator[Batch]:
-        seed = [int(os.environ.get("PL_GLOBAL_SEED", "0")), self.model.current_epoch]
+        seed = [shared_seed(), self.model.current_epoch]
         order: Any = np.random.default_rng(seed).permutation(self.pieces)
         pieces = itertools.cycle(shard(order) if len(order) >= world_size() else order)
         rng = np.random.default_rng([*seed, 1 + rank()])

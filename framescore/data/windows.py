@@ -1,14 +1,13 @@
 """Training windows cut from whole recordings with one index operation a batch."""
 
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from framescore.distributed import rank, world_size
+from framescore.distributed import rank, shared_seed, world_size
 
 
 class Batchable(Protocol):
@@ -70,7 +69,7 @@ class ShuffledBatches:
         return math.ceil(self._items_a_rank / self.batch_size)
 
     def __iter__(self) -> Iterator[Any]:
-        seed = int(os.environ.get("PL_GLOBAL_SEED", "0")) * 100_003 + self.epoch()
+        seed = shared_seed() * 100_003 + self.epoch()
         order = torch.randperm(len(self.items), generator=torch.Generator().manual_seed(seed))
         places = torch.arange(self._items_a_rank) * world_size() + rank()
         for index in order[places % len(order)].split(self.batch_size):

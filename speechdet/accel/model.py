@@ -12,21 +12,25 @@ from torch.nn.functional import binary_cross_entropy_with_logits as _cross_entro
 from framescore.data.examples import Example
 from framescore.data.modules import WindowData
 from framescore.data.windows import Batchable, Windows
+from framescore.distributed import shared_seed
 from framescore.errors import InputError
 from framescore.models.scorer import Scorer
 from framescore.models.steps import BURST_STEPS, can_step_by_hand
 from framescore.resample import hold_missing, span_mean
 from framescore.stream import Stream, Timed, frames_in
 from speechdet.accel.augmentation import random_mixing
+from speechdet.accel.forest import Forest
 from speechdet.accel.network import MIN_FRAMES, AccelNet
 from speechdet.accel.sequence import SequenceHead, Sequences
 from speechdet.accel.source import Acceleration
+from speechdet.accel.statistics import window_statistics
 from speechdet.labels import NAME, Speaking
 
 _AT_ONCE = 512
 _POSTURE_SCALE = 0.3
 _WEIGHT_DECAY = 0.2
 _MIXINGS = 8192
+_FOREST_WINDOWS, _MOST_TREES = 50_000, 2000
 
 
 class AccelCNN(Scorer):
@@ -49,6 +53,8 @@ class AccelCNN(Scorer):
         gain: Train on randomly scaled windows, with this standard deviation of the log gain.
         learning_rate: The peak of AdamW's one-cycle schedule.
         median_seconds: The length of a median filter on the scores.
+        trees: If above 0, a forest of so many reads statistics of the same window, and its logit
+            is averaged with the network's.
     """
 
     target: Speaking
@@ -70,6 +76,7 @@ class AccelCNN(Scorer):
         gain: float = 0.3,
         learning_rate: float = 2e-3,
         median_seconds: float = 0.0,
+        trees: int = 0,
     ) -> None:
         target = Speaking(span_seconds, hop_seconds)
         super().__init__(locals(), {"accel": source}, target, median_seconds)
@@ -80,6 +87,9 @@ class AccelCNN(Scorer):
             )
         if not (0 <= dropout < 1 and 0 <= rotate <= 1) or min(*widths, hidden_units) < 1:
             raise InputError("`dropout` and `rotate` must be shares, and every width at least 1.")
+        if not 0 <= trees <= _MOST_TREES:
+            raise InputError(f"`trees` is {trees}, expected 0 to {_MOST_TREES:,}.")
+        self.forest = Forest(trees) if trees else None
         self.layers = (widths, hidden_units, dropout)
         self.compress_above, self.rotate, self.gain = compress_above, rotate, gain
         self.learning_rate, self.posture = learning_rate, posture
@@ -135,14 +145,24 @@ class AccelCNN(Scorer):
             return Stream(np.empty((0, 1)), grid.rate, grid.start, self.target.names)
         frames, firsts, present = self._cut(inputs["accel"], grid)
         windows = Windows([(frames, firsts, firsts)], self.frames, self.device)
-        outputs = torch.cat([self(windows[i][0]) for i in torch.arange(len(grid)).split(_AT_ONCE)])
+        every = torch.arange(len(grid))
+        outputs = torch.cat([self(windows[some][0]) for some in every.split(_AT_ONCE)])
         if self.reach:
             outputs = outputs * torch.from_numpy(present).to(outputs)[:, None]
             outputs = self.sequence(functional.pad(outputs, (0, 0, self.reach, self.reach)))
+        if self.forest:
+            outputs = (outputs + self.forest(self._statistics(windows, every))) / 2
         scores = np.where(present, outputs.double().sigmoid().cpu().numpy(), np.nan)
         return Stream(scores[:, None], grid.rate, grid.start, self.target.names)
 
-    def training_windows(self, examples: Sequence[Example]) -> Batchable:
+    def _statistics(self, windows: Windows, chosen: Tensor) -> np.ndarray:
+        parts = [window_statistics(windows[i][0].cpu().numpy()) for i in chosen.split(_AT_ONCE)]
+        return np.vstack(parts)[:, : None if self.posture else -1].copy()
+
+    def _labelled(
+        self, examples: Sequence[Example], with_context: bool
+    ) -> tuple[Windows, list[int]]:
+        """The windows that have a label, or else all of them; and how many each recording has."""
         pieces = []
         for example in examples:
             signal = self.inputs_of(example)["accel"]
@@ -150,21 +170,33 @@ class AccelCNN(Scorer):
             frames, firsts, present = self._cut(signal, grid)
             wanted = self.target.on(example.labels[NAME], grid).values[:, 0]
             labels = torch.tensor(np.where(present, wanted, np.nan), dtype=torch.float32)
-            if self.reach:
+            if with_context:
                 pieces.append((frames, firsts, torch.stack([labels, torch.tensor(present)], dim=1)))
             else:
                 pieces.append((frames, firsts[labels.isfinite()], labels[labels.isfinite()]))
         windows = Windows(pieces, self.frames, self.device)
-        labels = windows.targets[:, 0] if self.reach else windows.targets
+        labels = windows.targets[:, 0] if with_context else windows.targets
         if (labels == 0).any() != (labels == 1).any():
             raise InputError(
                 "Every training label is the same. Check `data.tables.labels` and the clocks."
             )
-        if self.reach:
-            return Sequences(windows, [len(firsts) for _, firsts, _ in pieces], self.reach)
-        return windows
+        return windows, [len(firsts) for _, firsts, _ in pieces]
+
+    def training_windows(self, examples: Sequence[Example]) -> Batchable:
+        windows, counts = self._labelled(examples, with_context=bool(self.reach))
+        return Sequences(windows, counts, self.reach) if self.reach else windows
+
+    def _grow(self, forest: Forest) -> None:
+        """The seed decides the trees, so every rank and a resumed fit get the same ones."""
+        windows, _ = self._labelled(self.data.train, with_context=False)
+        order = torch.randperm(len(windows), generator=torch.Generator().manual_seed(shared_seed()))
+        if len(chosen := order[:_FOREST_WINDOWS]):
+            labels = windows.targets.cpu()[chosen].numpy()
+            forest.fit(self._statistics(windows, chosen), labels, shared_seed())
 
     def on_fit_start(self) -> None:
+        if self.forest:
+            self._grow(self.forest)
         if not self.reach and can_step_by_hand(self.trainer):
             self.step_by_hand(self._loss, BURST_STEPS)
 

@@ -1,7 +1,6 @@
 """Speaking from video: dense trajectories, Fisher vectors and a linear SVM."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from framescore.data.examples import Example
-from framescore.distributed import say
+from framescore.distributed import say, shared_seed
 from framescore.errors import InputError
 from framescore.models.scorer import Scorer
 from framescore.stream import Bags, Stream, fraction
@@ -104,7 +103,7 @@ class FisherVectorSVM(Scorer):
     def on_fit_start(self) -> None:
         if self.fitted:
             return
-        rng = np.random.default_rng(int(os.environ.get("PL_GLOBAL_SEED", "0")))
+        rng = np.random.default_rng(shared_seed())
         windows = self._labelled(self.data.train)
         windows = windows.sample(self.windows_per_person, self.max_windows, rng)
         if not 0 < windows.speaking.sum() < len(windows):

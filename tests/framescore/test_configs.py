@@ -2,12 +2,11 @@
 
 import json
 import shutil
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import QUIET, edited, fit, read_metrics, write_table
+from support import QUIET, SMALL_EXTRACTOR, SMALL_MIXTURE, SMALLER, edited, fit, read_metrics
 
 from framescore.commands.main import run
 from framescore.errors import InputError
@@ -16,30 +15,6 @@ from framescore.experiments.presets import preset_names
 
 PAPER_PRESETS = [name for name in preset_names() if "/paper/" in name]
 DEFAULT_PRESETS = [name for name in preset_names() if name not in PAPER_PRESETS]
-SMALL_EXTRACTOR = {"model.hidden_units": 16, "model.bottleneck_units": 4, "trainer.max_epochs": 2}
-SMALL_MIXTURE = {"model.components": 4, "model.mixture_tracks": 2000}
-SMALLER = {
-    "speechdet/accel": {"trainer.max_epochs": 1},
-    "speechdet/video": SMALL_MIXTURE,
-    "speechdet/fusion": {
-        "model.folds": 2,
-        "model.options": {"accel": {"trainer.max_epochs": 1}, "video": SMALL_MIXTURE},
-    },
-    "emotion/bottleneck": SMALL_EXTRACTOR,
-    "emotion/fusion": {"model.folds": 2},
-}
-
-
-@pytest.fixture(scope="module")
-def corpora(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("corpora")
-    speech = import_module("speechdet.demo.corpus").simulate(folder / "speechdet", 4, seconds=14)
-    rated = import_module("emotion.demo.corpus").simulate(folder / "emotion", people=4, seconds=14)
-    rows, rng = pd.read_csv(rated), np.random.default_rng(0)
-    for name in rows.id:
-        write_table(rated.parent / f"{name}.csv", 25, a=rng.random(350), b=rng.random(350))
-    rows.assign(features=rows.id + ".csv").to_csv(rated, index=False)
-    return {"speechdet": speech, "emotion": rated, "phones": rated.parent / "phones/manifest.csv"}
 
 
 def tiny_encoder(folder):

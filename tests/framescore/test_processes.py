@@ -1,18 +1,37 @@
 """Several ranks, and killed runs."""
 
+import json
 import socket
 import sys
 import time
 
 import pytest
 import torch
-from support import QUIET, edited, finish, fit, lightning, read_metrics, start, write_config
+from support import (
+    QUIET,
+    SMALLER,
+    edited,
+    finish,
+    fit,
+    lightning,
+    read_metrics,
+    start,
+    write_config,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from framescore.experiments.experiment import as_arguments
+from framescore.experiments.presets import preset_names
 from framescore.models.checkpoint import load_model
 
 TWO = ["--trainer.devices=2", "--trainer.strategy=ddp", *QUIET]
 RUN = "runs/lightning_logs/version_0"
+
+
+def loopback():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
 
 
 def assert_same_weights(one, other):
@@ -51,11 +70,8 @@ def test_two_nodes_train_a_fusion_as_one_process_does(skin, tmp_path):
     config = write_config(
         tmp_path / "fusion.yaml", "framescore.LateFusion", members=members, folds=2
     )
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    torchrun += loopback()
     args = ["fit", f"--config={config}", f"--data.manifest={skin}", "--trainer.num_nodes=2", *QUIET]
     nodes = [start(*args, cwd=tmp_path, python=[*torchrun, f"--node-rank={n}"]) for n in (0, 1)]
     alone = load_model(fit(config, skin, tmp_path / "alone"))
@@ -64,6 +80,36 @@ def test_two_nodes_train_a_fusion_as_one_process_does(skin, tmp_path):
     together = load_model(tmp_path / RUN / "model.ckpt")
     torch.testing.assert_close(together.state_dict(), alone.state_dict(), rtol=1e-3, atol=1e-3)
     assert_same_weights(together.members["full"], alone.members["full"])
+
+
+IN_TURN = """
+import json, sys
+from framescore.commands.main import main, run
+*first, last = json.loads(sys.argv[1])
+for command in first:
+    run(command)
+main(last)
+"""
+
+
+def test_every_default_config_and_the_papers_networks_train_on_two_ranks(corpora, tmp_path):
+    """One launch for them all, since starting takes longer than any of them."""
+    presets = [name for name in preset_names() if "/paper/" not in name and "encoder" not in name]
+    presets += ["speechdet/paper/fusion", "emotion/paper/fusion_valence"]
+    smaller = SMALLER | {"speechdet/paper/fusion": SMALLER["speechdet/fusion"]}
+    smaller["emotion/paper/fusion_valence"] = {"model.folds": 2}
+    commands = []
+    for preset in presets:
+        manifest = corpora["phones" if "bottleneck" in preset else preset.partition("/")[0]]
+        args = [f"--config={preset}", f"--data.manifest={manifest}", *TWO]
+        args += [f"--trainer.default_root_dir={preset}", *as_arguments(smaller.get(preset, {}))]
+        commands.append(["fit", *args])
+    (script := tmp_path / "in_turn.py").write_text(IN_TURN)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *loopback()]
+    finish(start(json.dumps(commands), cwd=tmp_path, python=torchrun, script=script))
+    for preset in presets:
+        model = load_model(tmp_path / preset / "lightning_logs/version_0/model.ckpt")
+        assert all(weights.isfinite().all() for weights in model.parameters()), preset
 
 
 def test_a_killed_fit_resumes(badges, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.ensemble import ExtraTreesRegressor
 from support import ROOT, crossval, fit, pooled
 from torch import nn
 
@@ -12,7 +13,9 @@ from framescore.models.checkpoint import load_model
 from framescore.stream import Stream
 from speechdet import AccelCNN
 from speechdet.accel.augmentation import random_mixing
+from speechdet.accel.forest import Forest
 from speechdet.accel.network import AccelNet
+from speechdet.accel.statistics import window_statistics
 
 
 def with_conv1d(net):
@@ -133,3 +136,33 @@ def test_a_headerless_corpus_trains_through_its_overlay(tmp_path):
     scores = pd.read_csv(tmp_path / "o/2.csv", index_col="time").speaking
     assert scores[18:22].min() > max(scores[2:6].max(), scores[26:30].max())
     np.testing.assert_allclose(pd.read_csv(tmp_path / "o/plain.csv").speaking, scores, atol=1e-5)
+
+
+@pytest.mark.parametrize(("frames", "channels"), [(60, 3), (19, 1), (150, 34)])
+def test_window_statistics_ignore_how_the_sensor_is_turned(frames, channels):
+    rng = np.random.default_rng(0)
+    windows = rng.normal(size=(5, frames, channels)).cumsum(axis=1)
+    turn = np.linalg.qr(rng.normal(size=(channels, channels))).Q
+    np.testing.assert_allclose(
+        window_statistics(windows @ turn), window_statistics(windows), atol=1e-5
+    )
+
+
+def test_a_tremor_along_one_line_shows_in_one_direction_of_its_band():
+    tremor = np.sin(2 * np.pi * 4 * np.arange(60) / 20)[None, :, None] * [0.6, 0, 0.8]
+    statistics = np.exp(window_statistics(tremor)[0])
+    # Two directions in each of the two narrowest bands, then three; 4 Hz is in the sixth.
+    assert statistics.argmax() == 2 * 2 + 3 * 4 - 1 and statistics[13:15].max() < 0.002
+    assert statistics[15] == pytest.approx(60 * 61 / 8, rel=0.05)  # Parseval
+
+
+def test_the_forest_scores_as_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 6)).astype(np.float32)
+    labels = rows[:, 0] * rows[:, 1] + rng.normal(0, 0.3, 3000) > 0
+    (forest := Forest(7)).fit(rows[:2500], labels[:2500], seed=3)
+    settings = {"max_features": "sqrt", "max_leaf_nodes": 512, "min_samples_leaf": 10}
+    oracle = ExtraTreesRegressor(7, random_state=3, **settings).fit(rows[:2500], labels[:2500])
+    np.testing.assert_allclose(
+        forest(rows[2500:]).sigmoid(), oracle.predict(rows[2500:]), atol=1e-6
+    )
