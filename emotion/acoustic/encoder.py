@@ -58,6 +58,9 @@ class SpeechEncoder(AudioSource):
         except (RuntimeError, AssertionError):
             raise InputError(f"`device` is {self.device}, which is not here. Use cpu.") from None
 
+    def use_device(self, device: str) -> None:
+        object.__setattr__(self, "device", device)
+
     def settings(self) -> dict[str, Any]:
         settings = super().settings() | {"fingerprint": self._encoder().fingerprint}
         del settings["device"]

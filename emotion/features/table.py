@@ -57,5 +57,9 @@ class FeatureTable(Source):
         other = self._stand_in(recording)
         return other.read(recording) if other else [read_signal(recording.files[self.role])]
 
+    def use_device(self, device: str) -> None:
+        if self.otherwise:
+            self.otherwise.use_device(device)
+
     def seen(self) -> list:
         return self.otherwise.seen() if self.otherwise else []

@@ -41,6 +41,8 @@ def run(command: str, args: list[str]) -> None:
         model.to(options.device)
     except (RuntimeError, AssertionError):
         raise InputError(f"`--device {options.device}` is not here. Use cpu.") from None
+    for source in model.sources.values():
+        source.use_device(options.device)
     recordings = _recordings(model, options.files, options.manifest)
     outputs = [_outputs(recording, options) for recording in recordings]
     inputs = [file.path for recording in recordings for file in recording.files.values()]

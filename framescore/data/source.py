@@ -67,6 +67,9 @@ class Source(ABC):
         roles = (*self.roles, *self.optional_roles)
         return [recording.files[role] for role in roles if role in recording.files]
 
+    def use_device(self, device: str) -> None:  # noqa: B027
+        """Compute on this device from now on, if the source can leave the CPU."""
+
     def settings(self) -> dict[str, Any]:
         """Constructor arguments that rebuild this source anywhere: plain values and tensors."""
         own: Any = self

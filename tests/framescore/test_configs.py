@@ -2,17 +2,20 @@
 
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from support import QUIET, SMALL_EXTRACTOR, SMALL_MIXTURE, SMALLER, edited, fit, read_metrics
 
+from emotion.acoustic.pretrained import PretrainedEncoder
 from framescore.commands.main import run
 from framescore.errors import InputError
 from framescore.experiments.experiment import as_arguments
 from framescore.experiments.presets import preset_names
 
+encode = PretrainedEncoder.frames
 PAPER_PRESETS = [name for name in preset_names() if "/paper/" in name]
 DEFAULT_PRESETS = [name for name in preset_names() if name not in PAPER_PRESETS]
 
@@ -48,7 +51,9 @@ def test_a_default_config_trains_and_its_checkpoint_scores_raw_files(preset, cor
         )
         assert np.isfinite(np.load(tmp_path / "a.npy")).all()
         return
-    run(["score", model, f"--manifest={one}", f"--out={tmp_path}"])
+    with mock.patch.object(PretrainedEncoder, "frames", autospec=True, side_effect=encode) as calls:
+        run(["score", model, f"--manifest={one}", f"--out={tmp_path}", "--device=cpu:0"])
+    assert [call.args[2] for call in calls.mock_calls] == ["cpu:0"] * ("encoder" in preset)
     scores = pd.read_csv(tmp_path / "a.csv", index_col="time")
     assert list(scores) == (["speaking"] if "speechdet" in preset else ["arousal", "valence"])
     assert scores.index[0] <= 0.5 and 13.4 < scores.index[-1] < 14.1

@@ -1,0 +1,54 @@
+"""Checkpoints written by earlier releases give the scores that they gave then.
+
+Each folder of `tests/released` holds a release's tiny fusions, trained on simulated data, and its
+scores for the files of ``write_inputs``.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from support import ROOT, lightning, write_config, write_table
+
+from framescore.commands.main import run
+from framescore.errors import InputError
+from framescore.models.checkpoint import read_checkpoint, write_checkpoint
+
+RELEASED = ROOT / "tests" / "released"
+
+
+def write_inputs(folder):
+    """12 s of each input. Returns, for each task, the files by role."""
+    random = np.random.RandomState(0)  # whose draws never change
+    axes = random.normal(size=(3, 600)) * np.linspace(0.1, 2, 600)
+    write_table(folder / "accel.csv", 50, x=axes[0], y=axes[1], z=axes[2])
+    write_table(folder / "eda.csv", 20, eda=5 + 0.05 * random.normal(size=240).cumsum())
+    tracks = 0.2 * random.random_sample((200, 436)).astype(np.float32)
+    tracks[:, 0], tracks[:, 6] = np.sort(random.randint(15, 240, 200)), 1
+    tracks[:, 9] = (tracks[:, 0] - 7.5) / 240
+    np.save(folder / "tracks.npy", tracks)
+    times = np.arange(96_000) / 8000
+    voice = np.tanh(3 * np.sin(2 * np.pi * (110 + 4 * times) * times)) * (times % 2 < 1.4)
+    soundfile.write(folder / "audio.wav", 0.3 * voice + random.normal(0, 0.002, 96_000), 8000)
+    return {
+        "speechdet": [f"accel={folder / 'accel.csv'}", f"trajectories={folder / 'tracks.npy'}"],
+        "emotion": [f"eda={folder / 'eda.csv'}", f"audio={folder / 'audio.wav'}"],
+    }
+
+
+@pytest.mark.parametrize("model", sorted(RELEASED.glob("*/*.ckpt")), ids=lambda path: path.stem)
+def test_a_released_checkpoint_scores_as_it_did(model, tmp_path):
+    run(["score", str(model), *write_inputs(tmp_path)[model.stem], f"--out={tmp_path / 'out'}"])
+    (scores,) = map(pd.read_csv, (tmp_path / "out").iterdir())
+    pd.testing.assert_frame_equal(scores, pd.read_csv(model.with_suffix(".csv")), atol=2e-3)
+
+
+def test_a_setting_newer_than_the_checkpoint_cannot_be_switched_on(badges, tmp_path):
+    fusion = read_checkpoint(RELEASED / "0.1.0/speechdet.ckpt")["framescore"]
+    write_checkpoint(member := fusion["structure"]["members"]["video"], tmp_path / "video.ckpt")
+    settings = member["framescore"]["model"]["init_args"] | {"mirror": True}
+    config = write_config(tmp_path / "c.yaml", "speechdet.FisherVectorSVM", **settings)
+    with pytest.raises(InputError, match="differ in mirror"):
+        lightning(
+            "test", badges, tmp_path, f"--config={config}", f"--ckpt_path={tmp_path}/video.ckpt"
+        )
