@@ -29,17 +29,24 @@ def can_step_by_hand(trainer: Any) -> bool:
     )
 
 
+def _is_plain(trainer: Any) -> bool:
+    """Whether Lightning has nothing to add to a step: no other rank, no casts and no hooks."""
+    return (
+        trainer.world_size == 1
+        and trainer.precision == "32-true"
+        and not any(is_overridden(h, c, Callback) for c in trainer.callbacks for h in _STEP_HOOKS)
+    )
+
+
 def can_replay(trainer: Any) -> bool:
     """Whether a step is the same kernels every time, with nothing for the host to do in between."""
     (optimizer,) = trainer.optimizers
     return (
         trainer.strategy.root_device.type == _GRAPH_DEVICE
-        and trainer.world_size == 1
-        and trainer.precision == "32-true"
+        and _is_plain(trainer)
         and isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW)
         and all(group["fused"] for group in optimizer.param_groups)
         and not torch.is_anomaly_enabled()
-        and not any(is_overridden(h, c, Callback) for c in trainer.callbacks for h in _STEP_HOOKS)
     )
 
 
@@ -48,25 +55,33 @@ class Steps:
 
     def __init__(self, model: Any, loss_of: Callable[..., Tensor]) -> None:
         self._model, self._loss_of = model, loss_of
-        self._replays = can_replay(model.trainer)
+        self._is_plain, self._replays = _is_plain(model.trainer), can_replay(model.trainer)
         self._graph: StepGraph | None = None
 
     def take(self, batch: Sequence[Tensor]) -> Tensor:
         """One step, with the schedule's. Returns its loss."""
         optimizer, schedule = self._model.optimizers(), self._model.lr_schedulers()
-        if self._graph and self._graph.fits(batch):
+        if self._is_plain:
             optimizer._on_before_step()  # these two are how Lightning counts a step
-            loss = self._graph.step(batch)
+            loss = self._plain_step(optimizer.optimizer, batch)
             optimizer._on_after_step()
         else:
             optimizer.zero_grad()
             self._model.manual_backward(loss := self._loss_of(*batch))
             optimizer.step()
-            loss = loss.detach()  # or its nodes, which belong to this stream, would be used again
-            if self._replays and not self._graph:
-                self._graph = StepGraph(optimizer.optimizer, self._loss_of, batch)
         if schedule:
             schedule.step()
+        return loss
+
+    def _plain_step(self, optimizer: torch.optim.Optimizer, batch: Sequence[Tensor]) -> Tensor:
+        if self._graph and self._graph.fits(batch):
+            return self._graph.step(batch)
+        optimizer.zero_grad()
+        (loss := self._loss_of(*batch)).backward()
+        optimizer.step()
+        loss = loss.detach()  # or its nodes, which belong to this stream, would be used again
+        if self._replays and not self._graph:
+            self._graph = StepGraph(optimizer, self._loss_of, batch)
         return loss
 
     def burst(self, tensors: Sequence[Tensor], batch_size: int) -> Tensor:

@@ -71,37 +71,50 @@ class Pile:
 def read_blocks(file: IO[bytes], dialect: Dialect, kinds: np.ndarray) -> Iterator[Block]:
     """Parse the rest of a file, holding only a few blocks of it at a time."""
     threads = thread_count()
+    spare: list[Any] = []  # fresh memory for each block would take a tenth of the time
+
+    def oldest() -> Block:
+        text, parsing = pending.popleft()
+        block = parsing.result()
+        spare.append(text.obj)
+        return block
+
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Block]] = deque()
-        for text in _whole_rows(file, dialect.quote.encode()):
-            pending.append(pool.submit(parse_block, text, dialect, kinds))
+        pending: deque[tuple[memoryview, Future[Block]]] = deque()
+        for text in _whole_rows(file, dialect.quote.encode(), spare):
+            pending.append((text, pool.submit(parse_block, text, dialect, kinds)))
             if len(pending) > threads + 1:
-                yield pending.popleft().result()
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
 
 
-def _whole_rows(file: Any, quote: bytes) -> Iterator[bytearray]:
+def _whole_rows(file: Any, quote: bytes, spare: list[bytearray]) -> Iterator[memoryview]:
     """Blocks that end in a line feed, each read straight into the memory that is parsed."""
     while True:
-        text = bytearray(_BLOCK_BYTES + _SPARE_BYTES)
+        text = spare.pop() if spare else bytearray(_BLOCK_BYTES + _SPARE_BYTES)
         size = file.readinto(memoryview(text)[:_BLOCK_BYTES])
         if not size:
             return
-        text[size:] = file.readline()
-        if quote in text and text.count(quote) % 2:  # a quoted cell may go on over a line break
-            for _ in range(100):
-                text += (line := file.readline())
-                if line.count(quote) % 2:
-                    break
-        yield text if text.endswith(b"\n") else text + b"\n"
+        rest = file.readline()
+        quotes = rest.count(quote) + (text.find(quote, 0, size) >= 0 and text.count(quote, 0, size))
+        for _ in range(100 * (quotes % 2)):  # a quoted cell may go on over a line break
+            rest += (line := file.readline())
+            if line.count(quote) % 2:
+                break
+        if not (rest or text[size - 1 : size]).endswith(b"\n"):
+            rest += b"\n"
+        if size + len(rest) > len(text):
+            text = text[:size] + rest
+        text[size : size + len(rest)] = rest
+        yield memoryview(text)[: size + len(rest)]
 
 
-def parse_block(text: bytearray, dialect: Dialect, kinds: np.ndarray) -> Block:
+def parse_block(text: memoryview, dialect: Dialect, kinds: np.ndarray) -> Block:
     """Parse whole rows. ``kinds`` holds SINGLE, DOUBLE or TEXT for each column."""
-    if not text.isascii():
-        text = bytearray(text.decode(errors="replace"), "utf-8")
     data = np.frombuffer(text, np.uint8)
+    if data.max() > 127:
+        data = np.frombuffer(bytearray(str(text, "utf-8", "replace"), "utf-8"), np.uint8)
     line_count, width = _count_line_ends(data), len(kinds)
     rows = min(line_count, len(data) // dialect.least_cells) + 1
     single, double, worded = (np.flatnonzero(kinds == kind) for kind in (SINGLE, DOUBLE, TEXT))

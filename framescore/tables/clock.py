@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
+from numba import njit, uint64
 from pandas.tseries.api import guess_datetime_format
 
 from framescore.errors import InputError
 from framescore.stream import Stream, fraction
 from framescore.tables.reading import MAX_CELLS, MAX_COLUMNS, Table
+from framescore.threads import thread_count
 
 MAX_SPAN_SECONDS = 31 * 86_400
 _UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -33,6 +35,7 @@ _WEAK_TIME_WORDS = ("t", "ts", "epoch", "sec", "ms", "millis", "milliseconds")  
 _EPOCH_SECONDS = 3e8  # 1979: no clock that starts with the recording gets there
 _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
 _SAMPLED = 2000
+_PIECE_FRAMES = 2**17
 _MAX_SCATTER = 0.7  # frames, from the earliest row to the latest; one lost row makes it about 1
 _EVERY_FRAME = np.empty(0)  # stands for 0, 1, 2...
 
@@ -154,7 +157,16 @@ def regularise(path: Path, times: np.ndarray, values: np.ndarray, names: tuple[s
             "s, nearly all of it gaps. Look for a stray time, or split the file at its gaps."
         )
     even = np.empty((frames, values.shape[1]), np.result_type(values, np.float32))
-    _interpolate(positions, np.ascontiguousarray(values), max(2.5, 0.1 * rate), even)
+    rows, longest_gap = np.ascontiguousarray(values), max(2.5, float(rate) / 10)
+
+    def fill(first: int) -> None:
+        left = max(0, min(int(positions.searchsorted(first, "right")), len(positions) - 1) - 1)
+        _interpolate(
+            positions[left:], rows[left:], longest_gap, first, even[first:][:_PIECE_FRAMES]
+        )
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(fill, range(0, frames, _PIECE_FRAMES)))
     return Stream(even, rate, start, names)
 
 
@@ -315,19 +327,27 @@ def _count_frames(times: np.ndarray, step: float, frames: np.ndarray) -> bool:
 
 @_compiled
 def _interpolate(
-    positions: np.ndarray, values: np.ndarray, longest_gap: float, even: np.ndarray
+    positions: np.ndarray, values: np.ndarray, longest_gap: float, first: int, even: np.ndarray
 ) -> None:
-    """Fill ``(frames, channels)`` from rows at fractional frame numbers; NaN within longer gaps."""
+    """Fill ``(frames, channels)``, from frame ``first``, out of rows at fractional frame numbers.
+
+    Longer gaps are NaN. Unsigned indices spare the test for counting from the end.
+    """
     left = 0
-    for frame in range(len(even)):
-        while left < len(positions) - 2 and positions[left + 1] <= frame:
+    for place in range(len(even)):
+        frame = first + place
+        while left < len(positions) - 2 and positions[uint64(left + 1)] <= frame:
             left += 1
+        since = frame - positions[uint64(left)]
+        if since == 0:  # a frame that falls on a row must not take on its neighbour's NaN
+            for channel in range(even.shape[1]):
+                even[place, channel] = values[uint64(left), channel]
+            continue
         gap = max(positions[left + 1] - positions[left], 1e-9)
-        weight = min((frame - positions[left]) / gap, 1.0)
-        # A frame that falls on a row must not take on its neighbour's NaN.
-        before, after = left + (weight == 1), left + (weight > 0)
+        weight = min(since / gap, 1.0)
+        before = left + (weight == 1)
         if gap > longest_gap and min(weight, 1 - weight) * gap > 0.5:
             weight = np.nan
         for channel in range(even.shape[1]):
             value = values[before, channel]
-            even[frame, channel] = value + weight * (values[after, channel] - value)
+            even[place, channel] = value + weight * (values[left + 1, channel] - value)

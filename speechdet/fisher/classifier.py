@@ -83,10 +83,11 @@ class WindowClassifier(nn.Module):
 
     def vectors(self, windows: WindowBatch) -> Blocks:
         """Each window's vector, as a block for each pair of a cell and a component."""
-        descriptors = self.project(windows.descriptors)
-        of_pieces = self.fisher.mixture.statistics(descriptors, self.copies * windows.offsets)
+        descriptors, mixture = self.project(windows.descriptors), self.fisher.mixture
+        terms = mixture.terms()
+        of_pieces = mixture.statistics(descriptors, self.copies * windows.offsets, terms)
         of_cells = merge(of_pieces, *windows.spans.flatten(0, 1).T)
-        values = self.fisher.encode(of_cells).values
+        values = self.fisher.encode(of_cells, terms).values
         if self.rate_gain:
             seconds = self.copies * windows.seen_seconds.flatten()[of_cells.bags, None]
             rates = of_cells.values[:, :1] / seconds

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from framescore.errors import InputError, listing
-from speechdet.fisher.mixture import DiagonalMixture
+from speechdet.fisher.mixture import DiagonalMixture, Terms
 from speechdet.fisher.statistics import Blocks, batch_slices, chunk_rows
 
 Normalisation = Literal["power_l2", "l2_power", "none"]
@@ -67,25 +67,28 @@ class FisherVector(nn.Module):
                 f"{dimensions}) and offsets that ascend within the rows."
             )
         vectors = descriptors.new_zeros(len(offsets) - 1, components, 2 * dimensions)
+        terms = self.mixture.terms()
         # Without bags there is still one pass, which ties the result to the parameters.
         for bags in batch_slices(offsets.diff(), chunk_rows(descriptors.device)) or [slice(0, 0)]:
-            statistics = self.mixture.statistics(descriptors, offsets[bags.start : bags.stop + 1])
-            self.encode(statistics).copy_into(vectors[bags])
+            edges = offsets[bags.start : bags.stop + 1]
+            self.encode(self.mixture.statistics(descriptors, edges, terms), terms).copy_into(
+                vectors[bags]
+            )
         return vectors.flatten(1)
 
-    def encode(self, statistics: Blocks) -> Blocks:
+    def encode(self, statistics: Blocks, terms: Terms) -> Blocks:
         """Turn the mixture's statistics, or sums of them, into blocks of Fisher vectors."""
-        vectors = statistics._replace(values=self._gradients(statistics))
+        vectors = statistics._replace(values=self._gradients(statistics, terms))
         for step in self.steps:
             vectors = vectors._replace(values=step(vectors))
         return vectors
 
-    def _gradients(self, statistics: Blocks) -> Tensor:
+    def _gradients(self, statistics: Blocks, terms: Terms) -> Tensor:
         mixture, components = self.mixture, statistics.components
         dimensions = mixture.means.shape[1]
         counts, sums, squares = statistics.values.split([1, dimensions, dimensions], dim=1)
-        means = (mixture.means - mixture.centre).index_select(0, components)
-        scales = torch.exp(mixture.log_variances / -2).index_select(0, components)
+        means = terms.means.index_select(0, components)
+        scales = terms.scales.index_select(0, components)
 
         deviations = torch.addcmul(sums, counts, means, value=-1)
         squared_deviations = torch.addcmul(squares, means, sums + deviations, value=-1)

@@ -1,6 +1,7 @@
 """A Gaussian mixture with diagonal covariances, fitted by expectation-maximisation."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from sklearn.cluster import kmeans_plusplus
@@ -16,6 +17,22 @@ MIN_COUNT = 2  # a component with fewer descriptors has no variance to estimate
 SPLIT_DEVIATIONS = 0.2
 
 
+class Terms(NamedTuple):
+    """What follows from a mixture's parameters alone.
+
+    Attributes:
+        centre: ``(dimensions,)``, the origin of the statistics: squares about it cancel least.
+        means: ``(components, dimensions)``, from the centre.
+        scales: Likewise: one over each standard deviation.
+        coefficients: Each component's weighted log-density as a linear function of the powers.
+    """
+
+    centre: Tensor
+    means: Tensor
+    scales: Tensor
+    coefficients: Tensor
+
+
 class DiagonalMixture(nn.Module):
     """A mixture of Gaussians with diagonal covariances.
 
@@ -28,6 +45,7 @@ class DiagonalMixture(nn.Module):
         self.logits = nn.Parameter(torch.zeros(components))
         self.means = nn.Parameter(torch.zeros(components, dimensions))
         self.log_variances = nn.Parameter(torch.zeros(components, dimensions))
+        self._known: tuple[Tensor, Terms] | None = None
 
     @property
     def weights(self) -> Tensor:
@@ -38,11 +56,6 @@ class DiagonalMixture(nn.Module):
     def variances(self) -> Tensor:
         """``(components, dimensions)``."""
         return self.log_variances.exp()
-
-    @property
-    def centre(self) -> Tensor:
-        """``(dimensions,)``, the origin of the statistics: squares about it cancel least."""
-        return (self.weights @ self.means).detach()
 
     @property
     def fewest_rows(self) -> int:
@@ -58,20 +71,25 @@ class DiagonalMixture(nn.Module):
 
     def forward(self, descriptors: Tensor) -> Tensor:
         """Return the log-likelihood of each of ``(rows, dimensions)`` descriptors."""
-        return (_powers(descriptors, self.centre) @ self._coefficients().T).logsumexp(1)
+        terms = self.terms()
+        return (_powers(descriptors, terms.centre) @ terms.coefficients.T).logsumexp(1)
 
-    def statistics(self, descriptors: Tensor, offsets: Tensor) -> Blocks:
+    def statistics(
+        self, descriptors: Tensor, offsets: Tensor, terms: Terms | None = None
+    ) -> Blocks:
         """Sum 1, x and x squared in each bag, weighted by each component's posterior.
 
         Args:
             descriptors: ``(rows, dimensions)``.
             offsets: ``(bags + 1,)``; bag i is ``descriptors[offsets[i]:offsets[i + 1]]``.
+            terms: :meth:`terms`, if the caller has them.
 
         Returns:
-            Blocks of width ``1 + 2 * dimensions``, with x measured from :attr:`centre`.
+            Blocks of width ``1 + 2 * dimensions``, with x measured from their centre.
         """
-        powers = _powers(descriptors[int(offsets[0]) : int(offsets[-1])], self.centre)
-        rows, components, posteriors, _ = _posteriors(powers @ self._coefficients().T)
+        terms = terms or self.terms()
+        powers = _powers(descriptors[int(offsets[0]) : int(offsets[-1])], terms.centre)
+        rows, components, posteriors, _ = _posteriors(powers @ terms.coefficients.T)
         bags = torch.repeat_interleave(offsets.diff()).index_select(0, rows)
         shape = (len(offsets) - 1, len(self.logits))
         return collect(powers, rows, bags, components, shape, posteriors)
@@ -114,23 +132,35 @@ class DiagonalMixture(nn.Module):
         floor = variance_floor * _spread(descriptors)
         history: list[float] = []
         for _ in track(range(iterations), "Fitting the mixture", iterations):
-            sums, likelihood = self._expect(descriptors)
+            terms = self._derive_terms()
+            sums, likelihood = self._expect(descriptors, terms)
             history.append(likelihood)
-            self._maximise(sums, floor)
+            self._maximise(sums, terms.centre, floor)
             if len(history) > 1 and abs(likelihood - history[-2]) < tolerance * len(floor):
                 break
         return history
 
-    def _coefficients(self) -> Tensor:
-        """Each component's weighted log-density as a linear function of the powers."""
-        means, precisions = self.means - self.centre, torch.exp(-self.log_variances)
+    def terms(self) -> Terms:
+        """They take as long as encoding 100 descriptors, so a mixture at rest keeps them."""
+        if torch.is_grad_enabled() and any(each.requires_grad for each in self.parameters()):
+            return self._derive_terms()
+        state = torch.cat([each.detach().flatten() for each in self.parameters()])
+        if not (self._known and _same(self._known[0], state)):
+            self._known = state, self._derive_terms()
+        return self._known[1]
+
+    def _derive_terms(self) -> Terms:
+        centre = (self.weights @ self.means).detach()
+        means, scales = self.means - centre, torch.exp(self.log_variances / -2)
+        precisions = scales.square()
         slopes = means * precisions
         spread = (means * slopes + self.log_variances).sum(1) + means.shape[1] * math.log(math.tau)
         constants = self.logits.log_softmax(0) - spread / 2
-        return torch.cat([constants[:, None], slopes, precisions / -2], dim=1)
+        coefficients = torch.cat([constants[:, None], slopes, precisions / -2], dim=1)
+        return Terms(centre, means, scales, coefficients)
 
-    def _expect(self, descriptors: Tensor) -> tuple[Tensor, float]:
-        centre, coefficients = self.centre, self._coefficients()
+    def _expect(self, descriptors: Tensor, terms: Terms) -> tuple[Tensor, float]:
+        centre, coefficients = terms.centre, terms.coefficients
         sums = torch.zeros_like(coefficients, dtype=torch.float64)
         likelihood = sums.new_zeros(())
         # Chunks do not depend on the number of ranks, so neither does their rounding.
@@ -143,7 +173,7 @@ class DiagonalMixture(nn.Module):
             likelihood += likelihoods.double().sum()
         return sum_over_ranks(sums), float(sum_over_ranks(likelihood)) / len(descriptors)
 
-    def _maximise(self, sums: Tensor, floor: Tensor) -> None:
+    def _maximise(self, sums: Tensor, centre: Tensor, floor: Tensor) -> None:
         counts = sums[:, 0].clone()
         means, squares = (sums[:, 1:] / counts.clamp(min=MIN_COUNT)[:, None]).chunk(2, dim=1)
         variances = torch.maximum(squares - means.square(), floor)
@@ -155,7 +185,12 @@ class DiagonalMixture(nn.Module):
             variances[starved] = variances[heaviest]
             means[starved] = means[heaviest] + step
             means[heaviest] -= step
-        self.assign(counts / counts.sum(), means + self.centre, variances)
+        self.assign(counts / counts.sum(), means + centre, variances)
+
+
+def _same(one: Tensor, other: Tensor) -> bool:
+    kinds = {(each.device, each.dtype, each.is_inference()) for each in (one, other)}
+    return len(kinds) == 1 and not (one - other).abs_().amax()
 
 
 def _powers(descriptors: Tensor, centre: Tensor) -> Tensor:

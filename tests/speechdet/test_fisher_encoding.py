@@ -110,7 +110,9 @@ def test_summed_statistics_encode_like_the_joined_bags(mixture, descriptors):
     spans = torch.tensor([[0, 6], [1, 3], [3, 4], [2, 2], [2, 5]])
     joined = merge(mixture.statistics(descriptors, OFFSETS), *spans.T)
     expected = [layer(descriptors, OFFSETS[span]) for span in spans]
-    torch.testing.assert_close(layer.encode(joined).dense().flatten(1), torch.cat(expected))
+    torch.testing.assert_close(
+        layer.encode(joined, mixture.terms()).dense().flatten(1), torch.cat(expected)
+    )
 
 
 def test_a_batch_of_several_chunks_equals_its_bags_one_by_one(mixture):
