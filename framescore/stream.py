@@ -1,6 +1,7 @@
 """Values on a clock. Rates and times are fractions, so frame arithmetic is exact."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -16,6 +17,11 @@ def fraction(number: float | Fraction) -> Fraction:
 def frames_in(seconds: float | Fraction, rate: float | Fraction) -> int:
     """The whole number of frames nearest to a duration."""
     return math.floor(fraction(seconds) * fraction(rate) + Fraction(1, 2))
+
+
+def stretches(mask: np.ndarray) -> np.ndarray:
+    """Where each run of True in ``(frames,)`` starts and stops, ``(runs, 2)``."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 class Timed:
@@ -38,11 +44,24 @@ class Timed:
         begin = self.start - 1 / (2 * self.rate)
         return begin, begin + len(self) / self.rate
 
+    @property
+    def extent_text(self) -> str:
+        return "{:.12g} to {:.12g} s".format(*map(float, self.extent))
+
+    def overlaps(self, other: "Timed") -> bool:
+        return max(self.extent[0], other.extent[0]) < min(self.extent[1], other.extent[1])
+
     def positions_in(self, other: "Timed") -> np.ndarray:
         """These frames' centres as fractional indices into ``other``, ``(frames,)``."""
         first, step = (self.start - other.start) * other.rate, other.rate / self.rate
         # Rounding puts a centre that falls on one of the other's frames exactly there.
         return np.round(float(first) + np.arange(len(self)) * float(step), 6)
+
+
+def hull(parts: Iterable[Timed]) -> tuple[Fraction, Fraction]:
+    """The extent of all the parts that have any frame. It is empty if none has."""
+    extents = [part.extent for part in parts if len(part)] or [(Fraction(0), Fraction(0))]
+    return min(begin for begin, _ in extents), max(end for _, end in extents)
 
 
 @dataclass(frozen=True)
@@ -110,6 +129,15 @@ class Stream(Timed):
         first = max(0, first)
         values = self.values[first : max(first, stop)]
         return replace(self, values=values, start=self.start + first / self.rate)
+
+
+def timed_chunks(
+    chunks: Iterable[np.ndarray], rate: Fraction, start: Fraction, names: tuple[str, ...]
+) -> Iterator[Stream]:
+    """Consecutive ``(frames, channels)`` as float32 streams, each at its own times."""
+    for chunk in chunks:
+        yield Stream(chunk.astype(np.float32, copy=False), rate, start, names)
+        start += len(chunk) / rate
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.models.target import Target
 from framescore.resample import span_mean
-from framescore.stream import Grid, Stream, Timed, fraction
+from framescore.stream import Grid, Stream, Timed, fraction, hull
 from framescore.tables.columns import choose_columns
 from framescore.tables.signals import one_person, open_table, place_rows
 from speechdet import intervals
@@ -84,9 +84,8 @@ class Speaking(Target):
         return Stream(values, like.rate, like.start, self.names)
 
     def pair(self, scores: Stream | None, labels: Stream) -> Stream:
-        extents = [part.extent for part in (scores, labels) if part is not None and len(part)]
-        whole = (min(e[0] for e in extents), max(e[1] for e in extents)) if extents else (0, 0)
-        grid = Grid.within(whole, 1 / self.hop, self.hop / 2)  # type: ignore[arg-type]
+        whole = hull([labels] if scores is None else [scores, labels])
+        grid = Grid.within(whole, 1 / self.hop, self.hop / 2)
         values = np.full((len(grid), 2), np.nan)
         values[:, 1:] = self.on(labels, grid).values
         if scores is not None and len(scores):

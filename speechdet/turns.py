@@ -8,15 +8,14 @@ from pympi import Eaf
 
 from framescore.errors import InputError
 from framescore.files import atomic
-from framescore.stream import Stream
+from framescore.stream import Stream, stretches
 
 _TIER = "speaking"
 
 
 def find_turns(scores: Stream, threshold: float) -> np.ndarray:
     """Each run of scores above the threshold as start and end, ``(turns, 2)``. A gap ends one."""
-    above = np.concatenate([[False], scores.values[:, 0] > threshold, [False]])
-    edges = np.flatnonzero(np.diff(above)).reshape(-1, 2)
+    edges = stretches(scores.values[:, 0] > threshold)
     return (float(scores.extent[0]) + edges / float(scores.rate)).round(6)
 
 

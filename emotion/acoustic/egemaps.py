@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from emotion.acoustic.extras import import_extra
-from emotion.acoustic.spans import check_window, on_clock, spans
+from emotion.acoustic.spans import check_window, spans
 from emotion.audio.decode import probe
 from emotion.audio.source import AudioSource, read_audio
 from framescore.data.recording import Recording
 from framescore.errors import InputError
 from framescore.progress import track
-from framescore.stream import Stream, frames_in
+from framescore.stream import Stream, frames_in, timed_chunks
 
 RATE_HZ = 16_000
 SHORTEST_SAMPLES = RATE_HZ // 10  # openSMILE gives NaN for anything under 60 ms
@@ -49,7 +49,7 @@ class EGeMAPS(AudioSource):
         )
         count = math.ceil(probe(file.path).seconds * self.rate_hz)
         rows = (_functionals(smile, w) for w in track(windows, f"eGeMAPS of {recording.id}", count))
-        return on_clock(rows, Fraction(RATE_HZ, hop), Fraction(0), tuple(smile.feature_names))
+        return timed_chunks(rows, Fraction(RATE_HZ, hop), Fraction(0), tuple(smile.feature_names))
 
 
 def _functionals(smile: Any, samples: np.ndarray) -> np.ndarray:

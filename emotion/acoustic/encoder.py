@@ -13,14 +13,14 @@ import numpy as np
 import torch
 
 from emotion.acoustic.pretrained import FRAME_RATE_HZ, PretrainedEncoder
-from emotion.acoustic.spans import check_window, on_clock, spans, window_sums
+from emotion.acoustic.spans import check_window, spans, window_sums
 from emotion.audio.decode import probe
 from emotion.audio.source import AudioSource, read_audio
 from emotion.features.windows import window_width
 from framescore.data.recording import Recording
 from framescore.errors import InputError
 from framescore.progress import track
-from framescore.stream import Stream
+from framescore.stream import Stream, timed_chunks
 
 KEPT_EVERY = 5  # a mean over seconds needs no more frames, and there are hundreds of channels
 
@@ -83,7 +83,7 @@ class SpeechEncoder(AudioSource):
         kept = (rows[::KEPT_EVERY] for rows, _ in spans(sums, 100 * KEPT_EVERY, 0))
         means = (rows[:, :-1] / rows[:, -1:] for rows in kept)
         rate = Fraction(FRAME_RATE_HZ)
-        return on_clock(means, rate / KEPT_EVERY, 1 / (2 * rate), names)
+        return timed_chunks(means, rate / KEPT_EVERY, 1 / (2 * rate), names)
 
     def _encoder(self) -> PretrainedEncoder:
         encoder = _load(self.name, self.layers)

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from emotion.acoustic.descriptors import describe
-from emotion.acoustic.spans import check_window, on_clock
+from emotion.acoustic.spans import check_window
 from emotion.acoustic.statistics import POOLED_FRAMES, Layout, frame_terms, window_statistics
 from emotion.audio.source import AudioSource
 from emotion.features.windows import window_width
@@ -18,7 +18,7 @@ from emotion.frontend.voice_activity import speech_frames
 from emotion.frontend.waveform import BLOCK_FRAMES, FIRST_CENTRE_SECONDS, FRAME_RATE, Waveform
 from framescore.data.recording import Recording
 from framescore.progress import track
-from framescore.stream import Stream
+from framescore.stream import Stream, timed_chunks
 
 RATE = FRAME_RATE / POOLED_FRAMES
 START_SECONDS = FIRST_CENTRE_SECONDS + (POOLED_FRAMES - 1) / (2 * FRAME_RATE)
@@ -50,7 +50,7 @@ class AcousticStatistics(AudioSource):
             terms = chain([first], (terms for _, terms in blocks))
             width = window_width(self.window_seconds, float(RATE))
             statistics = window_statistics(terms, layout, width)
-            yield from on_clock(statistics, RATE, START_SECONDS, layout.names)
+            yield from timed_chunks(statistics, RATE, START_SECONDS, layout.names)
 
 
 def _block_terms(waveform: Waveform) -> Iterator[tuple[Layout, np.ndarray]]:

@@ -1,13 +1,11 @@
 """Overlapping spans and sliding windows of a stream that arrives in chunks."""
 
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from framescore.errors import InputError
-from framescore.stream import Stream
 
 _SUMMED_ROWS = 1500
 
@@ -47,12 +45,3 @@ def window_sums(chunks: Iterable[np.ndarray], width: int) -> Iterator[np.ndarray
 def check_window(window_seconds: float) -> None:
     if not 0.1 <= window_seconds <= 60:
         raise InputError(f"`window_seconds` is {window_seconds}, expected 0.1 to 60.")
-
-
-def on_clock(
-    chunks: Iterable[np.ndarray], rate: Fraction, start: Fraction, names: tuple[str, ...]
-) -> Iterator[Stream]:
-    """Give consecutive ``(frames, channels)`` chunks their times."""
-    for chunk in chunks:
-        yield Stream(chunk.astype(np.float32, copy=False), rate, start, names)
-        start += len(chunk) / rate

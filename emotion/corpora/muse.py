@@ -14,10 +14,10 @@ from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import AUDIO_SUFFIXES, Corpus, by_stem, only, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
+from framescore.data.manifest import SPLITS
 from framescore.errors import InputError, listing
 from framescore.tables.reading import read_table
 
-_SPLITS = {"train": "train", "devel": "val", "dev": "val", "test": "test"}
 _ROW_COLUMNS = ("timestamp", "segment_id")
 _SHORTEST_STEP_MS = 10  # no rows are 10 s apart
 
@@ -54,13 +54,13 @@ def _partition(path: Path) -> dict[str, str]:
     rows = [
         (str(i).strip().lower(), str(n).strip().lower()) for i, n in zip(ids, names, strict=True)
     ]
-    if table.order[-1] in _SPLITS:  # there was no header
+    if table.order[-1] in SPLITS:  # there was no header
         rows.append((table.order[0], table.order[-1]))
-    if unknown := {name for _, name in rows} - set(_SPLITS):
+    if unknown := {name for _, name in rows} - set(SPLITS):
         raise InputError(
-            f"{path}: its last column holds {listing(unknown)}, not {listing(_SPLITS)}."
+            f"{path}: its last column holds {listing(unknown)}, not {listing(SPLITS)}."
         )
-    return {key: _SPLITS[name] for key, name in rows}
+    return {key: SPLITS[name] for key, name in rows}
 
 
 def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:

@@ -73,7 +73,7 @@ def audio(look: Look) -> Reading:
         parts.append([frames.var(axis=1), np.diff(frames).var(axis=1), np.abs(frames).max(axis=1)])
     power, treble, peaks = np.concatenate(parts, axis=1)
     rate = Fraction(info.rate, hop)
-    stream = look.on_clock(Stream(power[:, None], rate, 1 / (2 * rate)))
+    stream = look.file.on_clock(Stream(power[:, None], rate, 1 / (2 * rate)))
     reading = Reading(stream, facts={"rate Hz": str(info.rate), "channels": str(info.channels)})
     if not power.any():
         reading.doubts.append((DEAD, "silent"))
@@ -99,7 +99,7 @@ def landmarks(look: Look) -> Reading:
     from emotion.features.face_shape import align
     from emotion.features.landmarks import read_landmarks
 
-    points = look.on_clock(read_landmarks(look.file))
+    points = look.file.on_clock(read_landmarks(look.file))
     heights = replace(points, values=align(points.values).imag)  # smiles, brows and eyelids
     reading = Reading(heights, activity=heights, facts={"channels": "49 points"})
     if not points.valid.any():

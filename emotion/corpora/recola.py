@@ -18,6 +18,7 @@ from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Corpus, by_stem, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
+from framescore.data.manifest import SPLITS
 from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
@@ -25,12 +26,11 @@ from framescore.progress import track
 from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.columns import choose_columns
 from framescore.tables.reading import Table, read_table
+from framescore.tables.signals import ZERO_ROW_CHANNELS
 
 RATE_HZ = 25
 FRAMES = 7501
-_SPLITS = {"train": "train", "dev": "val", "test": "test"}
 _PHYSIOLOGY_HZ = 1000
-_ZERO_ROW_CHANNELS = 16  # from so many on, the table reader itself masks a row of zeros
 _TOLERATED_SECONDS = 0.5  # far less than raters' delays differ by
 _ARFF_HEADER = (
     "@relation GOLDSTANDARD\n\n@attribute Instance_name string\n@attribute frameTime numeric\n"
@@ -60,7 +60,7 @@ def read_avec(folder: Path, draft: Draft) -> None:
     _add_videos(draft, videos, files("recordings_video_frame_time"))
     _add_physiology(draft, files("recordings_physio/filtered"))
     for name in list(draft.rows):
-        draft.add(name, split=_SPLITS[name.partition("_")[0]])
+        draft.add(name, split=SPLITS[name.partition("_")[0]])
     name_default_sets(draft)
 
 
@@ -88,7 +88,7 @@ def _add_features(draft: Draft, role: str, files: Mapping[str, Path]) -> None:
         return choose_columns(table, RoleFile(table.path, role), one_channel=False)
 
     def describes_itself(table: Table) -> bool:
-        hides_lost_faces = "video" in role and len(features(table)) < _ZERO_ROW_CHANNELS
+        hides_lost_faces = "video" in role and len(features(table)) < ZERO_ROW_CHANNELS
         return bool(time_columns(table)) and not hides_lost_faces
 
     def convert(table: Table) -> Columns:

@@ -16,24 +16,18 @@ from emotion.corpora.feature_sets import (
     role_of,
 )
 from emotion.ratings import DIMENSIONS
-from framescore.corpora.corpus import (
-    AUDIO_SUFFIXES,
-    TABLE_SUFFIXES,
-    VIDEO_SUFFIXES,
-    Corpus,
-    stem_and_suffix,
-    walk,
-)
+from framescore.corpora.corpus import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Corpus, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
+from framescore.data.manifest import SPLITS
 from framescore.errors import InputError
+from framescore.names import stem_and_suffix
 from framescore.tables.clock import time_columns
 from framescore.tables.reading import Table, read_table
+from framescore.tables.signals import SEWA_COLUMNS
 
 RATE_HZ = 10
 _NAME = re.compile(r"(train|devel|test)_(?:([a-z]{2})_)?\d+", re.IGNORECASE)
-_SPLITS = {"train": "train", "devel": "val", "test": "test"}
-_LABEL_COLUMNS = ("name", "timestamp", "arousal", "valence", "liking")
 
 
 def read(folder: Path, draft: Draft) -> None:
@@ -48,7 +42,7 @@ def read(folder: Path, draft: Draft) -> None:
             draft.add(name, **{"audio" if suffix in AUDIO_SUFFIXES else "video": path})
         else:
             continue
-        draft.add(name, split=_SPLITS[match[1].lower()], language=match[2] and match[2].lower())
+        draft.add(name, split=SPLITS[match[1].lower()], language=match[2] and match[2].lower())
     for parent, files in sets.items():
         if _holds_labels(read_table(next(iter(files.values()))), parent == folder):
             for name, path in files.items():
@@ -63,11 +57,11 @@ def _holds_labels(table: Table, is_at_top: bool) -> bool:
     if table.has_header:
         return bool(set(DIMENSIONS) & set(table.order))
     named = re.search("label|annotation|gold|rating", table.path.parent.name.lower())
-    return bool(named) or (is_at_top and len(table.order) == len(_LABEL_COLUMNS))
+    return bool(named) or (is_at_top and len(table.order) == len(SEWA_COLUMNS))
 
 
 def _add_labels(draft: Draft, name: str, table: Table) -> None:
-    known = table.order if table.has_header else _LABEL_COLUMNS
+    known = table.order if table.has_header else SEWA_COLUMNS
     columns = dict(zip(known, table.order, strict=False))
     ratings = {d: table.numbers(columns[d]) for d in DIMENSIONS if d in columns}
     given = [d for d in ratings if not is_withheld(ratings[d], draft.rows[name]["split"])]
@@ -89,7 +83,7 @@ def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
     """A file a recording, with empty cells for what was not scored."""
     for each in scores:
         name, times = each.recording.id, np.arange(each.frames(RATE_HZ)) / RATE_HZ
-        columns = dict.fromkeys(_LABEL_COLUMNS, times * np.nan)
+        columns = dict.fromkeys(SEWA_COLUMNS, times * np.nan)
         columns |= {"name": np.full(len(times), f"'{name}'"), "timestamp": times}
         columns |= {dimension: each.at(dimension, times) for dimension in each.among(*DIMENSIONS)}
         yield f"{name}.csv", as_text(columns, separator=";")

@@ -45,6 +45,7 @@ class FaceAppearance(Source):
 
     roles = ("video",)
     optional_roles = ("landmarks", "boxes")
+    version = 2
     reads_in_threads = True
 
     def __post_init__(self) -> None:
@@ -101,7 +102,8 @@ def cut_faces(
     if "landmarks" in recording.files:
         cut, places = _cut_upright, _squares(recording, video, rate)
     elif boxes := recording.files.get("boxes"):
-        cut, places = crop, Boxes.read(boxes.path).windows(boxes.key, video, rate)
+        timed = Boxes.read(boxes.path).on_video_clock(boxes, recording.files["video"])
+        cut, places = crop, timed.windows(boxes.key, video, rate)
     else:
         whole = [0, 0, video.width, video.height]
         cut, places = crop, np.tile(whole, (len(video.frame_numbers(rate)), 1))

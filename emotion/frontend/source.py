@@ -20,7 +20,7 @@ from emotion.frontend.waveform import (
 )
 from framescore.data.recording import Recording
 from framescore.progress import track
-from framescore.stream import Stream
+from framescore.stream import Stream, timed_chunks
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class FrontEnd(AudioSource):
                 chunks = track(chunks, f"Front end of {recording.id}", blocks)
             if self.subtract_mean:
                 chunks = subtract_side_mean(chunks, speech_frames(waveform))
-            yield from on_frame_clock(chunks, NAMES)
+            yield from timed_chunks(chunks, FRAME_RATE, FIRST_CENTRE_SECONDS, NAMES)
 
 
 @dataclass(frozen=True)
@@ -56,21 +56,13 @@ class VoiceActivity(AudioSource):
     def read(self, recording: Recording) -> Iterator[Stream]:
         with read_waveform(recording) as waveform:
             speech = speech_frames(waveform)
-        return on_frame_clock([speech[:, None].astype(np.float32)], ("speech",))
+        return timed_chunks([speech[:, None]], FRAME_RATE, FIRST_CENTRE_SECONDS, ("speech",))
 
 
 def read_waveform(recording: Recording) -> Waveform:
     """Decode a recording's audio to 8 kHz. Use the result as a context manager."""
     file = recording.files["audio"]
     return Waveform(read_audio(file, RATE_HZ), file.path)
-
-
-def on_frame_clock(chunks: Iterable[np.ndarray], names: tuple[str, ...]) -> Iterator[Stream]:
-    """Give consecutive ``(frames, channels)`` chunks the times of the front end's frames."""
-    start = FIRST_CENTRE_SECONDS
-    for chunk in chunks:
-        yield Stream(chunk, FRAME_RATE, start, names)
-        start += len(chunk) / FRAME_RATE
 
 
 def subtract_side_mean(chunks: Iterable[np.ndarray], speech: np.ndarray) -> Iterator[np.ndarray]:

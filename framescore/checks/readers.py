@@ -71,7 +71,7 @@ def constant_channels(stream: Stream) -> list[str]:
 
 def sensor(look: Look, one_channel: bool = True) -> Reading:
     """A table of samples, with its flat and clipped channels."""
-    stream = look.on_clock(read_signal(look.file, one_channel))
+    stream = look.file.on_clock(read_signal(look.file, one_channel))
     reading, constant = Reading(stream), constant_channels(stream)
     flat, clipped = [], []
     for name, channel in zip(stream.names, stream.values.T, strict=True):
@@ -105,7 +105,7 @@ def acceleration(look: Look) -> Reading:
 
 
 def features(look: Look) -> Reading:
-    stream = look.on_clock(read_signal(look.file))
+    stream = look.file.on_clock(read_signal(look.file))
     constant = constant_channels(stream)
     reading = Reading(stream, facts={"flat": f"{len(constant)} of {len(stream.names)}"})
     if len(constant) == len(stream.names):
@@ -123,14 +123,16 @@ def video(look: Look) -> Reading:
     clip, boxes = Video.open(look.file.path), look.recording.files.get("boxes")
     seen = clip.frame_numbers().astype(np.float32)[:, None]
     seen[seen < 0] = np.nan
-    reading = Reading(look.on_clock(Stream(seen, clip.rate)), identity=content_hash(clip.path))
+    reading = Reading(look.file.on_clock(Stream(seen, clip.rate)), identity=content_hash(clip.path))
     reading.facts["pixels"] = f"{clip.width}x{clip.height}"
     # One video may show several people.
     for role in {"boxes", "landmarks"} & set(look.recording.files):
         file = look.recording.files[role]
         reading.identity += f"{file.path.is_file() and content_hash(file.path)} {file.key}"
     if "labels" in look.recording.files and not boxes:
-        motion = look.on_clock(Stream(_motion(clip)[:, None], _MOTION_HZ, -1 / (2 * _MOTION_HZ)))
+        motion = look.file.on_clock(
+            Stream(_motion(clip)[:, None], _MOTION_HZ, -1 / (2 * _MOTION_HZ))
+        )
         reading.activity = log_power(motion.values[:, 0], motion)
     return reading
 
@@ -154,7 +156,7 @@ def boxes(look: Look) -> Reading:
     windows = (
         Boxes.read(look.file.path).on_video_clock(look.file, file).windows(look.file.key, clip)
     )
-    stream = replace(look, file=file).on_clock(Stream(windows, clip.rate))
+    stream = file.on_clock(Stream(windows, clip.rate))
     return Reading(stream, identity=content_hash(file.path))
 
 

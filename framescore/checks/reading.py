@@ -11,7 +11,7 @@ from framescore.checks.findings import Problem
 from framescore.data.recording import Recording, RoleFile
 from framescore.data.source import Source
 from framescore.resample import span_mean
-from framescore.stream import Grid, Stream
+from framescore.stream import Grid, Stream, stretches
 
 COARSE_HZ = Fraction(5)  # at which files are compared with each other
 
@@ -27,13 +27,6 @@ class Look:
     recording: Recording
     file: RoleFile
     load: Callable[[Source], Any]
-
-    def on_clock(self, stream: Stream) -> Stream:
-        """From the file's own clock to the recording's."""
-        scale = 1 + self.file.drift
-        return replace(
-            stream, rate=stream.rate / scale, start=self.file.offset + stream.start * scale
-        )
 
 
 @dataclass
@@ -76,5 +69,4 @@ def log_power(power: np.ndarray, like: Stream) -> Stream:
 
 def runs(mask: np.ndarray) -> np.ndarray:
     """The length of each stretch of True in ``(frames,)``."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[1::2] - edges[::2]
+    return np.diff(stretches(mask))[:, 0]

@@ -19,7 +19,7 @@ from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.progress import track
 from framescore.resample import align
-from framescore.stream import Grid, Stream
+from framescore.stream import Grid, Stream, hull
 
 UNREADABLE = Problem("A file is missing or cannot be read", "", is_fault=True)
 APART = Problem(
@@ -167,14 +167,12 @@ def _compare_spans(own: Sequence[Summary], findings: Findings) -> None:
     covered, met = defaultdict(list), defaultdict(list)
     for label, signal in ((label, signal) for label in labels for signal in inputs):
         ours, theirs = label.present, signal.present
-        if len(ours) and max(ours.extent[0], theirs.extent[0]) >= min(
-            ours.extent[1], theirs.extent[1]
-        ):
-            case = f"{label.name}: {_span(ours)}, and {signal.role}: {_span(theirs)}"
+        if len(ours) and not ours.overlaps(theirs):
+            case = f"{label.name}: {ours.extent_text}, and {signal.role}: {theirs.extent_text}"
             findings.add(APART, case, label.matters and signal.matters)
             continue
         met[label.role].append(theirs)
-        grid = _hull([ours, theirs])
+        grid = Grid.within(hull([ours, theirs]), COARSE_HZ)
         known, seen = (align(stream, grid).valid for stream in (ours, theirs))
         covered[signal.role].append(((known & seen).sum(), known.sum(), seen.sum()))
     for signal in (signal for signal in inputs if signal.role in covered):
@@ -188,17 +186,9 @@ def _compare_spans(own: Sequence[Summary], findings: Findings) -> None:
         if label.activity is not None:
             # Signals may be years apart where no turn ties them to one clock.
             signals = met[label.role] if len(label.activity) else met[label.role][:1]
-            label.activity = align(label.activity, _hull([label.activity, *signals]))
+            grid = Grid.within(hull([label.activity, *signals]), COARSE_HZ)
+            label.activity = align(label.activity, grid)
             _describe_values(label, label.activity.values[label.activity.valid, 0], findings)
-
-
-def _span(stream: Stream) -> str:
-    return "{:.12g} to {:.12g} s".format(*map(float, stream.extent))
-
-
-def _hull(streams: Sequence[Stream]) -> Grid:
-    extents = [stream.extent for stream in streams if len(stream)] or [streams[0].extent]
-    return Grid.within((min(e[0] for e in extents), max(e[1] for e in extents)), COARSE_HZ)
 
 
 def _describe_values(label: Summary, values: np.ndarray, findings: Findings) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from framescore.data.manifest import read_manifest
 from framescore.data.recording import Recording, is_role
 from framescore.errors import InputError, listing
+from framescore.names import stem_and_suffix
 
 
 def named_recordings(
@@ -36,8 +37,7 @@ def named_recordings(
 
 
 def _stem(file: str) -> str:
-    path = Path(file)
-    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    return stem_and_suffix(Path(file))[0]
 
 
 def require_distinct(recordings: Iterable[Recording]) -> None:

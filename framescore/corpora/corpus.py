@@ -8,6 +8,7 @@ from pathlib import Path
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores
 from framescore.errors import InputError
+from framescore.names import natural, stem_and_suffix
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".mp3", ".m4a", ".ogg")
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".m4v")
@@ -27,17 +28,6 @@ class Corpus:
     summary: str
     read: Callable[[Path, Draft], None]
     export: Callable[[Sequence[Scores]], Iterable[tuple[str, str]]] | None = None
-
-
-def natural(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts ``subject2`` before ``subject10``."""
-    return [(int(p), p) if p.isdecimal() else (-1, p) for p in re.split(r"(\d+)", name)]
-
-
-def stem_and_suffix(path: Path) -> tuple[str, str]:
-    """A file's name in two parts, without a last ``.gz``. The suffix is in lower case."""
-    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
-    return plain.stem, plain.suffix.lower()
 
 
 def walk(folder: Path, pattern: str = "**/*") -> list[Path]:

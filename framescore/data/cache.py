@@ -8,7 +8,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -49,9 +48,7 @@ class Cache:
         entry = self._entry(source, recording)
         if not entry.exists():
             self._compute(source, {entry: recording})
-        file, stored = source.files(recording)[0], _read(entry)
-        scale = 1 + file.drift
-        return replace(stored, rate=stored.rate / scale, start=file.offset + stored.start * scale)
+        return source.files(recording)[0].on_clock(_read(entry))  # type: ignore[type-var]
 
     def pending(self, source: Source, recordings: Iterable[Recording]) -> list[list[Recording]]:
         """The recordings still to compute, in groups that share their first file."""

@@ -6,7 +6,7 @@ from framescore.data.cache import Cache
 from framescore.data.recording import Recording
 from framescore.data.source import Source
 from framescore.errors import InputError
-from framescore.stream import Bags, Stream
+from framescore.stream import Stream
 
 
 class Example:
@@ -98,17 +98,13 @@ def prepare(
 
 def _clock_faults(example: Example) -> list[str]:
     """Labels that miss the signal altogether, as when only one of them counts from 1970."""
-
-    def span(stream: Stream | Bags) -> str:
-        return "{:.12g} to {:.12g} s".format(*map(float, stream.extent))
-
     labels = example.labels
     return [
         f"{example.label_sources[name].files(example.recording)[0].path}: its labels "
-        f"({span(label)}) do not overlap the {role} of {example.recording.id} ({span(signal)}). "
+        f"({label.extent_text}) do not overlap the {role} of {example.recording.id} "
+        f"({signal.extent_text}). "
         "Put them on one clock with an `_offset` column in the manifest, or set `time_unit`."
         for role, signal in (example.inputs if labels else {}).items()
         for name, label in labels.items()
-        if len(label)
-        and max(label.extent[0], signal.extent[0]) >= min(label.extent[1], signal.extent[1])
+        if len(label) and not label.overlaps(signal)
     ]

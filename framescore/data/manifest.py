@@ -19,7 +19,7 @@ _NOTHING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "NULL", "-")
 _MAX_FAULTS = 50
 _MAX_ID_BYTES = 200
 _MAX_OFFSET_SECONDS = 10**10
-_SPLITS = {
+SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "devel"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -97,7 +97,7 @@ def _recording(row: dict[str, str], folder: Path, separator: str) -> Recording:
             f"id {name!r} cannot name a score file. Keep it short, with no slash or leading #."
         )
     split = row.get("split", "").lower()
-    if split and split not in _SPLITS:
+    if split and split not in SPLITS:
         raise InputError(f"{name} has split {split!r}. Use train, val or test.")
     files = {}
     for role in filter(_is_file, row):
@@ -111,7 +111,7 @@ def _recording(row: dict[str, str], folder: Path, separator: str) -> Recording:
         files[role] = RoleFile(file, role, _whole(row.get(f"{role}_key")), offset, drift)
     subject, fold = row["subject"], _whole(row.get("fold"))
     group = row.get("group", subject)
-    return Recording(name, subject, group, files, _SPLITS.get(split), fold, row.get("language"))
+    return Recording(name, subject, group, files, SPLITS.get(split), fold, row.get("language"))
 
 
 def _whole(cell: str | None) -> str | None:

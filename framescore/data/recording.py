@@ -4,7 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
+
+from framescore.stream import Bags, Stream
+
+Frames = TypeVar("Frames", Stream, Bags)
 
 LABEL_ROLES = ("labels", "arousal", "valence", "arousal_raters", "valence_raters", "phones")
 INPUT_ROLES = (
@@ -64,6 +68,11 @@ class RoleFile:
     layout: Layout = Layout()
     layout_is_hint: bool = False
     label_columns: tuple[int | str, ...] | None = None
+
+    def on_clock(self, frames: Frames) -> Frames:
+        """From the file's own clock to the recording's."""
+        scale = 1 + self.drift
+        return replace(frames, rate=frames.rate / scale, start=self.offset + frames.start * scale)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from framescore.fusion.heads import Head, LinearHead, NetworkHead
 from framescore.models.checkpoint import load_model
 from framescore.models.scorer import Scorer, by_name
 from framescore.resample import align, hold_missing
-from framescore.stream import Grid, Stream, frames_in
+from framescore.stream import Grid, Stream, frames_in, hull
 
 MAX_MEMBERS = 8  # there is a head for each subset of them
 
@@ -142,8 +142,7 @@ class LateFusion(Scorer):
 
     def _side_by_side(self, outputs: Mapping[str, Stream]) -> tuple[Grid, Tensor, Tensor]:
         """One clock, every output on it with gaps held, and which members are present."""
-        begins, ends = zip(*(s.extent for s in outputs.values() if len(s)), strict=True)
-        grid = Grid.within((min(begins), max(ends)), self.rate, Fraction(self.structure["phase"]))
+        grid = Grid.within(hull(outputs.values()), self.rate, Fraction(self.structure["phase"]))
         parts = [
             align(outputs[name], grid).values
             if name in outputs

@@ -11,6 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
+from framescore.stream import stretches
 from framescore.tables.reading import Table, read_table
 
 SMOOTHING_SECONDS = 0.4
@@ -112,8 +113,7 @@ class Boxes:
         boxes[(numbers < 0) | ~_is_visible(boxes, video)] = np.nan
         step = np.abs(np.diff(boxes, axis=0)).max(axis=1)
         boxes[1:][step > 0.5 * boxes[:-1, 2:].max(axis=1)] = np.nan
-        edges = np.flatnonzero(np.diff(~np.isnan(boxes[:, 0]), prepend=False, append=False))
-        for start, stop in edges.reshape(-1, 2):
+        for start, stop in stretches(~np.isnan(boxes[:, 0])):
             boxes[start:stop] = steady(boxes[start:stop], SMOOTHING_SECONDS * float(rate))
         frame_size = np.array([video.width, video.height])
         boxes[:, 2:] = np.clip(boxes[:, 2:], MIN_SIDE_PIXELS, frame_size)

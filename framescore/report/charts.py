@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from framescore.stream import stretches
+
 SIDE = 1000  # of the square, in path units
 
 Numbers = Sequence[float] | np.ndarray
@@ -69,17 +71,12 @@ class Chart:
     def bands(self, style: str, edges: np.ndarray, covered: np.ndarray) -> None:
         """Upright bands over the steps between ``(n + 1,)`` edges that are ``(n,)`` covered."""
         places = np.rint(SIDE * self.x.share(edges)).astype(int)
-        paths = (f"M{places[a]} 0H{places[b]}V{SIDE}H{places[a]}z" for a, b in _stretches(covered))
+        paths = (f"M{places[a]} 0H{places[b]}V{SIDE}H{places[a]}z" for a, b in stretches(covered))
         self.marks.append((f"area {style}", "".join(paths)))
 
     def _pieces(self, x: Numbers, y: Numbers) -> list[np.ndarray]:
         points = np.rint(SIDE * np.stack([self.x.share(x), 1 - self.y.share(y)], axis=1))
-        return [points[a:b].astype(int) for a, b in _stretches(np.isfinite(points).all(axis=1))]
-
-
-def _stretches(mask: np.ndarray) -> np.ndarray:
-    """The starts and ends of the runs of True, ``(runs, 2)``."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+        return [points[a:b].astype(int) for a, b in stretches(np.isfinite(points).all(axis=1))]
 
 
 def _path(points: np.ndarray) -> str:

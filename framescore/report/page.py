@@ -1,6 +1,5 @@
 """What the page shows of each section, and the page itself."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,6 +9,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from framescore.evaluation.statistics import defined, measure
+from framescore.names import natural
 from framescore.progress import track
 from framescore.report import figures
 from framescore.report.charts import SIDE, Axis, Chart
@@ -50,7 +50,7 @@ class Table:
         ]
 
         subjects = [system.summary.subjects for system in self.systems]
-        self.subjects = sorted({name for each in subjects for name in each}, key=_natural_order)
+        self.subjects = sorted({name for each in subjects for name in each}, key=natural)
         values = [value for each in subjects for value in each.values()]
         self.subject_axis = Axis.around([self.chance, *values])
         self.curves = figures.probability_charts(self.systems) if self.metric == "auc" else {}
@@ -139,11 +139,6 @@ def _axis(estimates: Sequence[Estimate], *more: float) -> Axis:
 
 def _best_first(value: float | None) -> float:
     return np.inf if value is None else -value
-
-
-def _natural_order(name: str) -> str:
-    """Puts P2 before P10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _number(value: float | None, sign: str = "") -> str:

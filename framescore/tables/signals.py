@@ -19,9 +19,9 @@ from framescore.tables.columns import FRAME_NAMES, PERSON_NAMES, bare_name, choo
 from framescore.tables.reading import Table, column_name, read_table
 
 MAX_RATE_HZ = 50_000
-_ZERO_ROW_CHANNELS = 16  # so many features are never all exactly 0 by measurement
+ZERO_ROW_CHANNELS = 16  # so many features are never all exactly 0 by measurement
 _SENSOR_NAMES = {"sensor", "sensortype", "device", "deviceid", "channel"}
-_SEWA_COLUMNS = ("name", "timestamp", "arousal", "valence", "liking")
+SEWA_COLUMNS = ("name", "timestamp", "arousal", "valence", "liking")
 
 
 def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
@@ -33,7 +33,7 @@ def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
         values[np.isin(values, np.array(codes, np.float32))] = np.nan
     if "success" in table.cells:  # OpenFace leaves numbers in the rows where it lost the face
         values[table.numbers("success") == 0] = np.nan
-    elif len(names) >= _ZERO_ROW_CHANNELS and file.role not in LABEL_ROLES:
+    elif len(names) >= ZERO_ROW_CHANNELS and file.role not in LABEL_ROLES:
         suspects = np.flatnonzero(values[:, 0] == 0)
         values[suspects[~values[suspects].any(axis=1)]] = np.nan
     return place_rows(table, file, values, tuple(names))
@@ -73,14 +73,14 @@ def open_table(file: RoleFile, single_precision: bool = False) -> tuple[Table, R
 
 def _with_sewa_names(table: Table) -> Table:
     """Some of SEWA's label files lack their header."""
-    if table.has_header or len(table.filled) != len(_SEWA_COLUMNS) or table.is_numeric("0"):
+    if table.has_header or len(table.filled) != len(SEWA_COLUMNS) or table.is_numeric("0"):
         return table
     steps = np.diff(table.numbers("1")[:20]) if table.is_numeric("1") else np.zeros(1)
     if not np.allclose(steps, 0.1, atol=1e-4):
         return table
-    cells = table.cells.rename(columns=dict(zip(table.order, _SEWA_COLUMNS, strict=False)))
+    cells = table.cells.rename(columns=dict(zip(table.order, SEWA_COLUMNS, strict=False)))
     cells["timestamp"] = cells["timestamp"].astype(float).round(3)  # it was read as float32
-    return replace(table, cells=cells, order=_SEWA_COLUMNS)
+    return replace(table, cells=cells, order=SEWA_COLUMNS)
 
 
 def one_person(table: Table, file: RoleFile) -> tuple[Table, RoleFile]:

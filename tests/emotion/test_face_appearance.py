@@ -98,6 +98,16 @@ def test_people_in_one_video_are_read_together_as_they_are_apart(simulated, tmp_
     assert missing(brief) == [*range(240), *range(280, 500)]
 
 
+def test_boxes_follow_their_own_clock(simulated, tmp_path):
+    box = {"left": 0, "top": 0, "width": 80, "height": 80}
+    recording = with_table(
+        simulated, "boxes", pd.DataFrame({"time": np.arange(100) / 25, **box}), tmp_path
+    )
+    late = replace(recording.files["boxes"], offset=Fraction(8))
+    values = read(replace(recording, files=recording.files | {"boxes": late}))
+    assert missing(values) == [*range(200), *range(300, 500)]
+
+
 def test_another_videos_landmarks_are_refused(simulated, tmp_path):
     table = pd.read_csv(simulated.files["landmarks"].path)
     table.iloc[:, 3:] *= 10

@@ -1,0 +1,15 @@
+"""The names of files, recordings and people."""
+
+import re
+from pathlib import Path
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts ``subject2`` before ``subject10``."""
+    return [(int(p), p) if p.isdecimal() else (-1, p) for p in re.split(r"(\d+)", name)]
+
+
+def stem_and_suffix(path: Path) -> tuple[str, str]:
+    """A file's name in two parts, without a last ``.gz``. The suffix is in lower case."""
+    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return plain.stem, plain.suffix.lower()
