@@ -15,3 +15,4 @@ model:
     median_seconds: [0, 2, 4, 6]
     rescale: true
     saturate: true
+    trees: 100

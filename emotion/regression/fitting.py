@@ -113,7 +113,10 @@ class Fitting:
                 recording.features,
             )
 
-        self._calibrate(name, rated, held_out)
+        outputs: Callable[[Rated], Tensor] = held_out
+        if self.model.trees:
+            outputs = self.model.trees[name].fit(rated, name, self.model.stages[name], held_out)
+        self._calibrate(name, rated, outputs)
 
     def windows(self) -> Windows:
         """Every training frame's context and targets, for the network."""
@@ -173,9 +176,11 @@ class Fitting:
                 targets[name] = torch.from_numpy(values).to(model.device)
             rated.append(
                 Rated(
+                    id=example.recording.id,
                     fold=self.folds[example.recording.group],
                     grid=frames.grid,
                     features=frames.projected(model.projection, model.limit),
+                    standardised=model.tree_inputs(frames),
                     usable=torch.from_numpy(usable).to(model.device),
                     targets=targets,
                     valid=frames.valid,

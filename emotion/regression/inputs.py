@@ -1,6 +1,6 @@
 """A recording's feature streams as one normalised matrix on one clock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -79,7 +79,7 @@ class Frames:
             moments.add(chunk)
         return moments
 
-    def projected(self, projection: Projection, limit: float | None) -> Tensor:
+    def projected(self, projection: Callable[..., Tensor], limit: float | None) -> Tensor:
         """``(frames, components)``. A gap holds the nearest valid frame; there must be one."""
         present = torch.cat([projection(chunk, limit) for chunk in self.chunks()])
         if len(present) == len(self.valid):

@@ -15,6 +15,7 @@ from emotion.regression.fitting import Fitting
 from emotion.regression.inputs import Frames, GatedProjection
 from emotion.regression.output import OutputStage
 from emotion.regression.readout import ContextShape, LinearReadout, NetworkReadout
+from emotion.regression.trees import TreeBlend
 from framescore.data.examples import Example
 from framescore.data.source import Source
 from framescore.data.windows import Windows
@@ -58,6 +59,7 @@ class ContextRegressor(Scorer):
         median_seconds: The median filter's length, for both dimensions or for each.
         rescale: Give the scores the mean and spread of the training ratings.
         saturate: Before that, squash them into two standard deviations, as ratings have bounds.
+        trees: For the linear regressor: blend it with a forest of so many, on single frames.
     """
 
     fitted: Tensor
@@ -84,6 +86,7 @@ class ContextRegressor(Scorer):
         median_seconds: Choices | dict[str, Choices] = 0.0,
         rescale: bool = False,
         saturate: bool = False,
+        trees: int = 0,
     ) -> None:
         sources = {"features": source} if source else {}
         if extractor:
@@ -120,7 +123,9 @@ class ContextRegressor(Scorer):
             raise InputError(
                 "A network takes one context, ridge and delay. `sweep` compares several."
             )
-        self.chooses = max(map(len, [*searched, *self.medians.values()])) > 1
+        trees = 0 if hidden_units else trees
+        self.trees: Any = nn.ModuleDict({n: TreeBlend(trees) for n in self.target.names if trees})
+        self.chooses = bool(trees) or max(map(len, [*searched, *self.medians.values()])) > 1
         for name in filter(self.raters.get, self.target.names):
             self.label_sources[f"{name}_raters"] = RaterCurves(name)
         if speech_only:
@@ -176,6 +181,12 @@ class ContextRegressor(Scorer):
     def frames(self, inputs: Mapping[str, Stream]) -> Frames:
         return Frames(list(inputs.values()), self.rate, self.normalise_recordings, self.device)
 
+    def tree_inputs(self, frames: Frames) -> Tensor:
+        """``(frames, features)`` before PCA, since a tree splits on one at a time."""
+        if not self.trees:
+            return torch.empty(0)
+        return frames.projected(self.projection.standardised, self.limit)
+
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         """Projected features ``(frames, components)`` to each dimension's ``(frames, outputs)``."""
         if self.hidden_units:  # which has one delay for all
@@ -189,6 +200,9 @@ class ContextRegressor(Scorer):
         values = np.full((len(frames.grid), sum(self.sizes)), np.nan)
         if frames.valid.any():
             raw = self(frames.projected(self.projection, self.limit))
+            standardised = self.tree_inputs(frames)
+            for name, blend in self.trees.items():
+                raw[name] = blend(raw[name], standardised, self.stages[name])
             values[frames.valid] = torch.cat(list(raw.values()), dim=1).cpu().numpy()[frames.valid]
         names = [
             f"{name}:{rater}" for name, some in self.raters.items() for rater in some or ["gold"]

@@ -20,18 +20,22 @@ class Rated:
     """One training recording on the model's frames.
 
     Attributes:
+        id: Its name.
         fold: The inner fold of its group.
         grid: Its frames' times.
         features: ``(frames, channels)``, with gaps held.
+        standardised: The same before PCA, if the model has trees to read them.
         usable: ``(frames,)``: whether to train on a frame.
         targets: For each dimension, ``(frames, outputs)`` with NaN where there is no rating.
         valid: ``(frames,)``: whether a frame has features.
         gold: The gold standard of each dimension that has one.
     """
 
+    id: str
     fold: int
     grid: Timed
     features: Tensor
+    standardised: Tensor
     usable: Tensor
     targets: dict[str, Tensor]
     valid: np.ndarray

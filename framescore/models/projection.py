@@ -88,9 +88,11 @@ class Projection(nn.Module):
                 axes = axes * torch.where(variances > 1e-9 * variances[0], variances.rsqrt(), 0)
             self.axes.copy_(axes)
 
-    def forward(self, rows: Tensor, limit: float | None = None) -> Tensor:
-        """Project, first squashing standardised values smoothly into +-``limit`` if it is given."""
+    def standardised(self, rows: Tensor, limit: float | None = None) -> Tensor:
+        """The rows before PCA, squashed smoothly into +-``limit`` if it is given."""
         rows = (rows - self.mean) * self.scale
-        if limit:
-            rows = torch.tanh(rows / limit) * limit
+        return torch.tanh(rows / limit) * limit if limit else rows
+
+    def forward(self, rows: Tensor, limit: float | None = None) -> Tensor:
+        rows = self.standardised(rows, limit)
         return rows if self.axes is None else rows @ self.axes.to(rows.dtype)

@@ -14,12 +14,12 @@ from framescore.data.modules import WindowData
 from framescore.data.windows import Batchable, Windows
 from framescore.distributed import shared_seed
 from framescore.errors import InputError
+from framescore.models.forest import Forest
 from framescore.models.scorer import Scorer
 from framescore.models.steps import BURST_STEPS, can_step_by_hand
 from framescore.resample import hold_missing, span_mean
 from framescore.stream import Stream, Timed, frames_in
 from speechdet.accel.augmentation import random_mixing
-from speechdet.accel.forest import Forest
 from speechdet.accel.network import MIN_FRAMES, AccelNet
 from speechdet.accel.sequence import SequenceHead, Sequences
 from speechdet.accel.source import Acceleration
@@ -30,7 +30,7 @@ _AT_ONCE = 512
 _POSTURE_SCALE = 0.3
 _WEIGHT_DECAY = 0.2
 _MIXINGS = 8192
-_FOREST_WINDOWS, _MOST_TREES = 50_000, 2000
+_FOREST_WINDOWS, _LEAF_WINDOWS, _FOREST_DOUBT = 50_000, 10, 0.01
 
 
 class AccelCNN(Scorer):
@@ -87,8 +87,6 @@ class AccelCNN(Scorer):
             )
         if not (0 <= dropout < 1 and 0 <= rotate <= 1) or min(*widths, hidden_units) < 1:
             raise InputError("`dropout` and `rotate` must be shares, and every width at least 1.")
-        if not 0 <= trees <= _MOST_TREES:
-            raise InputError(f"`trees` is {trees}, expected 0 to {_MOST_TREES:,}.")
         self.forest = Forest(trees) if trees else None
         self.layers = (widths, hidden_units, dropout)
         self.compress_above, self.rotate, self.gain = compress_above, rotate, gain
@@ -151,13 +149,14 @@ class AccelCNN(Scorer):
             outputs = outputs * torch.from_numpy(present).to(outputs)[:, None]
             outputs = self.sequence(functional.pad(outputs, (0, 0, self.reach, self.reach)))
         if self.forest:
-            outputs = (outputs + self.forest(self._statistics(windows, every))) / 2
+            votes = self.forest(self._statistics(windows, every))
+            outputs = (outputs + votes.logit(_FOREST_DOUBT).to(outputs)) / 2
         scores = np.where(present, outputs.double().sigmoid().cpu().numpy(), np.nan)
         return Stream(scores[:, None], grid.rate, grid.start, self.target.names)
 
     def _statistics(self, windows: Windows, chosen: Tensor) -> np.ndarray:
         parts = [window_statistics(windows[i][0].cpu().numpy()) for i in chosen.split(_AT_ONCE)]
-        return np.vstack(parts)[:, : None if self.posture else -1].copy()
+        return np.vstack(parts)[:, : None if self.posture else -1]
 
     def _labelled(
         self, examples: Sequence[Example], with_context: bool
@@ -192,7 +191,7 @@ class AccelCNN(Scorer):
         order = torch.randperm(len(windows), generator=torch.Generator().manual_seed(shared_seed()))
         if len(chosen := order[:_FOREST_WINDOWS]):
             labels = windows.targets.cpu()[chosen].numpy()
-            forest.fit(self._statistics(windows, chosen), labels, shared_seed())
+            forest.fit(self._statistics(windows, chosen), labels, shared_seed(), _LEAF_WINDOWS)
 
     def on_fit_start(self) -> None:
         if self.forest:

@@ -213,3 +213,19 @@ def test_mixed_precision_changes_no_score(corpus, tmp_path):
         for precision in ("32-true", "bf16-mixed")
     )
     assert mixed == full
+
+
+def test_trees_get_a_share_only_where_they_help(tmp_path):
+    def bent_and_late(rng, frames, _person):
+        features = smooth_noise(rng, frames, 2, sigma=2)
+        late = np.roll(features, 10, axis=0)
+        return {"features": features, "arousal": np.abs(late[:, 0]), "valence": late[:, 1]}
+
+    settings = {"dimensions": ["arousal", "valence"], "delay_seconds": 1, "rescale": True}
+    config = regressor_config(tmp_path / "c.yaml", trees=20, **settings)
+    metrics = crossval(
+        config, feature_corpus(tmp_path, bent_and_late), tmp_path / "out", "--folds=2"
+    )
+    assert pooled(metrics, "arousal") > 0.9 and pooled(metrics, "valence") > 0.98
+    blends = load_model(tmp_path / "out/folds/0/model.ckpt").trees
+    assert (blends["arousal"].share, blends["valence"].share) == (0.75, 0)

@@ -42,8 +42,9 @@ def test_two_ranks_solve_as_one_does(skin, tmp_path):
     """Five recordings train, and the one that validates leaves a rank with none of its own."""
     splits = ["train"] * 5 + ["val", "test"]
     manifest = edited(skin, tmp_path / "m.csv", lambda rows: rows.assign(split=splits))
-    ranks = start("fit", "--config=emotion/eda", f"--data.manifest={manifest}", *TWO, cwd=tmp_path)
-    alone = fit("emotion/eda", manifest, tmp_path / "alone")
+    args = ["--config=emotion/eda", f"--data.manifest={manifest}", "--model.trees=10"]
+    ranks = start("fit", *args, *TWO, cwd=tmp_path)
+    alone = fit("emotion/eda", manifest, tmp_path / "alone", args[-1])
     finish(ranks)
     assert_same_weights(load_model(tmp_path / RUN / "model.ckpt"), load_model(alone))
     events = [EventAccumulator(str(folder)).Reload() for folder in (tmp_path / RUN, alone.parent)]

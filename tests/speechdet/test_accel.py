@@ -10,10 +10,10 @@ from torch import nn
 
 from framescore.commands.main import run
 from framescore.models.checkpoint import load_model
+from framescore.models.forest import Forest
 from framescore.stream import Stream
 from speechdet import AccelCNN
 from speechdet.accel.augmentation import random_mixing
-from speechdet.accel.forest import Forest
 from speechdet.accel.network import AccelNet
 from speechdet.accel.statistics import window_statistics
 
@@ -160,9 +160,7 @@ def test_the_forest_scores_as_scikit_learn_does():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(3000, 6)).astype(np.float32)
     labels = rows[:, 0] * rows[:, 1] + rng.normal(0, 0.3, 3000) > 0
-    (forest := Forest(7)).fit(rows[:2500], labels[:2500], seed=3)
+    (forest := Forest(7)).fit(rows[:2500], labels[:2500], seed=3, leaf_rows=10)
     settings = {"max_features": "sqrt", "max_leaf_nodes": 512, "min_samples_leaf": 10}
     oracle = ExtraTreesRegressor(7, random_state=3, **settings).fit(rows[:2500], labels[:2500])
-    np.testing.assert_allclose(
-        forest(rows[2500:]).sigmoid(), oracle.predict(rows[2500:]), atol=1e-6
-    )
+    np.testing.assert_allclose(forest(rows[2500:]), oracle.predict(rows[2500:]), atol=1e-6)

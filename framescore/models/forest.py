@@ -1,0 +1,94 @@
+"""Extremely randomised trees (Geurts et al., 2006), kept as tensors so that nothing is pickled."""
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from framescore.errors import InputError
+from framescore.threads import cores
+
+_LEAST_TREES, _MOST_TREES = 5, 2000
+_LEAVES = 512
+_ROWS_IN_CACHE = 256
+
+
+class Forest(nn.Module):
+    """Regression trees. Each buffer is ``(trees, nodes)``, and a leaf has no children."""
+
+    children_of: Tensor
+    columns: Tensor
+    values: Tensor
+
+    def __init__(self, trees: int) -> None:
+        super().__init__()
+        if not _LEAST_TREES <= trees <= _MOST_TREES:
+            raise InputError(f"`trees` is {trees}, expected 0, or {_LEAST_TREES} to {_MOST_TREES}.")
+        shape = (trees, 2 * _LEAVES - 1)
+        self.register_buffer("children_of", torch.zeros(*shape, 2, dtype=torch.int32))
+        self.register_buffer("columns", torch.zeros(shape, dtype=torch.int32))
+        self.register_buffer("values", torch.zeros(shape))  # a leaf's, or else the threshold
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def fit(
+        self,
+        rows: np.ndarray,
+        targets: np.ndarray,
+        seed: int,
+        leaf_rows: int,
+        tried: float | str = "sqrt",
+        part: slice = slice(None),
+    ) -> None:
+        """Grow trees.
+
+        Args:
+            rows: float32 ``(rows, columns)``.
+            targets: ``(rows,)``.
+            seed: It decides the trees, whatever the number of cores.
+            leaf_rows: The fewest in a leaf.
+            tried: The share of the columns that each split chooses from.
+            part: Which trees.
+        """
+        from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and scoring needs none
+
+        grown = ExtraTreesRegressor(
+            len(self.values[part]),
+            max_features=tried,
+            max_leaf_nodes=_LEAVES,
+            min_samples_leaf=leaf_rows,
+            random_state=seed % 2**32,
+            n_jobs=cores(),
+        ).fit(rows, targets)
+        for number, tree in enumerate(each.tree_ for each in grown.estimators_):
+            children = np.stack([tree.children_left, tree.children_right], axis=1)
+            values = np.where(tree.children_left < 0, tree.value.ravel(), tree.threshold)
+            parts = (
+                (self.children_of, children),
+                (self.columns, tree.feature),
+                (self.values, values),
+            )
+            for buffer, array in parts:
+                buffer[part][number, : tree.node_count].copy_(torch.tensor(array))
+
+    def forward(self, rows: np.ndarray, part: slice = slice(None)) -> Tensor:
+        """The trees' mean, float64 ``(rows,)`` on the CPU."""
+        nodes = (each[part].cpu().numpy() for each in (self.children_of, self.columns, self.values))
+        return torch.from_numpy(_mean_leaf(np.ascontiguousarray(rows), *nodes))
+
+
+@numba.njit(cache=True, nogil=True, boundscheck=True)  # the indices come from a file
+def _mean_leaf(
+    rows: np.ndarray, children: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    means = np.zeros(len(rows))
+    for first in range(0, len(rows), _ROWS_IN_CACHE):
+        for tree in range(len(values)):
+            for row in range(first, min(first + _ROWS_IN_CACHE, len(rows))):
+                node = 0
+                while children[tree, node, 0] > node:
+                    side = int(rows[row, columns[tree, node]] > values[tree, node])
+                    node = max(node + 1, children[tree, node, side])
+                means[row] += values[tree, node]
+    return means / len(values)
