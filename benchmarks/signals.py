@@ -23,7 +23,7 @@ def _features(source: Source, modality: str, minutes: int, folder: Path) -> Work
     rate = len(rows) / _FIRST_SECONDS
     rows = pd.concat([rows.drop(columns=["frame", "timestamp", "time"], errors="ignore")] * minutes)
     table = pa.Table.from_pandas(
-        rows.assign(time=np.arange(len(rows)) / rate), preserve_index=False
+        rows.copy().assign(time=np.arange(len(rows)) / rate), preserve_index=False
     )
     csv.write_csv(table, path := folder / "signal.csv")
     recording = Recording.of_files("a", **{role: path})

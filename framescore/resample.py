@@ -1,5 +1,6 @@
 """Moving streams between clocks, with their masks."""
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 
@@ -10,6 +11,8 @@ from framescore.errors import InputError
 from framescore.stream import Grid, Stream, Timed, fraction
 
 _FILTER_PERIODS = 8  # output frames on each side of the anti-aliasing filter
+_SPLINE_REACH = 40  # frames, beyond which a spline's weights are below float64's precision
+_PIECE_VALUES = 2**17  # that are filtered together, which stay in the processor's cache
 
 
 def hold_missing(values: np.ndarray) -> np.ndarray:
@@ -67,13 +70,22 @@ def align(stream: Stream, like: Timed, order: int = 1) -> Stream:
     inside = (positions >= -reach) & (positions <= len(stream) - 1 + reach)
     if len(stream) and inside.any():
         positions = positions[inside].clip(0, len(stream) - 1)
-        values[inside] = _sample(np.asarray(stream.values, dtype), positions, ratio, order)
+        given, found = np.asarray(stream.values, dtype), values[inside.argmax() :]
+        held, margin = hold_missing(given), math.ceil(_FILTER_PERIODS * reach) + _SPLINE_REACH
+        step = math.ceil(max(_PIECE_VALUES / given.shape[1], 16 * margin) / reach)
+        for first in range(0, len(positions), step):
+            some = positions[first : first + step]
+            # From an even frame, since halves round to even.
+            near = slice(max(0, int(some[0]) - margin) // 2 * 2, int(some[-1]) + margin)
+            piece = _sample(held[near], ~np.isfinite(given[near]), some - near.start, ratio, order)
+            found[first : first + len(some)] = piece
     return replace(stream, values=values, rate=like.rate, start=like.start)
 
 
-def _sample(values: np.ndarray, positions: np.ndarray, ratio: float, order: int) -> np.ndarray:
-    missing = ~np.isfinite(values)
-    values = hold_missing(values)
+def _sample(
+    values: np.ndarray, missing: np.ndarray, positions: np.ndarray, ratio: float, order: int
+) -> np.ndarray:
+    """``values``, whose ``missing`` ones are held, at fractional frame numbers."""
     if ratio > 1.01:  # a clock's drift is no reason to filter
         values = _low_pass(values, ratio)
     if order == 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy import ndimage
@@ -23,6 +24,7 @@ from framescore.tables.signals import read_signal
 _LEVEL_SIGMA_SECONDS = 2.65  # a Gaussian with half power at 0.05 Hz
 _NOISE_SIGMA_SECONDS = 0.13  # and at 1 Hz, above which there is only noise
 _FLAT_SECONDS = 60.0  # living skin never holds one value so long
+_CHUNK_FRAMES = 8192
 _PARTS = ("signal", "level", "response")
 _STATISTICS = (
     *("mean", "deviation", "skewness", "kurtosis", "slope"),
@@ -37,23 +39,27 @@ NAMES = tuple(
 EXCURSIONS = ("above_lowest", "below_highest", "share_above_lowest", "share_below_highest")
 
 
-def eda_features(conductance: np.ndarray, rate_hz: float, window_seconds: float) -> np.ndarray:
-    """The 60 values of ``NAMES`` for each sample of ``(samples,)``, with nothing missing."""
+def eda_statistics(conductance: np.ndarray, rate_hz: float, window_seconds: float) -> np.ndarray:
+    """The first 30 values of ``NAMES`` for each sample of ``(samples,)``, with nothing missing."""
     sigmas = (_NOISE_SIGMA_SECONDS, _LEVEL_SIGMA_SECONDS)
     signal, level = (_smooth(conductance, seconds * rate_hz) for seconds in sigmas)
-    parts = np.stack([signal, level, signal - level], axis=1)
-    width, speed = window_width(window_seconds, rate_hz), deltas(parts) * rate_hz
+    width = window_width(window_seconds, rate_hz)
     still = 1e-4 * signal.std()  # rounding errors have no direction
-    low, high = window_range(parts, width)
-    statistics = [
-        *window_moments(parts, width),
-        window_slope(parts, width) * rate_hz,
-        *(window_mean(x, width) for x in (speed.clip(0), -speed.clip(None, 0))),
-        *(window_mean(x, width) for x in (speed > still, speed < -still)),
-        high - low,
-    ]
-    values = np.stack(statistics, axis=2, dtype=np.float32).reshape(len(parts), -1)
-    return np.hstack([values, deltas(values) * np.float32(rate_hz)])
+
+    def statistics(part: np.ndarray) -> Iterator[np.ndarray]:
+        speed = deltas(part) * rate_hz
+        yield from window_moments(part, width)
+        yield window_slope(part, width) * rate_hz
+        yield from (window_mean(x, width) for x in (speed.clip(0), -speed.clip(None, 0)))
+        yield from (window_mean(x, width) for x in (speed > still, speed < -still))
+        low, high = window_range(part, width)
+        yield high - low
+
+    values = np.empty((len(_PARTS) * len(_STATISTICS), len(signal)), np.float32)
+    columns = chain.from_iterable(map(statistics, (signal, level, signal - level)))
+    for row, column in zip(values, columns, strict=True):
+        row[:] = column
+    return values.T
 
 
 def excursions(conductance: np.ndarray, rate_hz: float, window_seconds: float) -> np.ndarray:
@@ -90,6 +96,7 @@ class EdaFeatures(Source):
     excursion_seconds: tuple[float, ...] = ()
 
     roles = ("eda",)
+    version = 2
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         raw = read_signal(recording.files["eda"], one_channel=True)
@@ -99,11 +106,16 @@ class EdaFeatures(Source):
         signal = resample(raw, self.rate_hz)
         kept = NAMES if self.with_deltas else NAMES[: len(NAMES) // 2]
         names = (*kept, *(f"{name}_{s:g}s" for s in self.excursion_seconds for name in EXCURSIONS))
-        values = np.full((len(signal), len(names)), np.nan, np.float32)
-        if signal.valid.any():
-            held = hold_missing(signal.values)[:, 0]
-            statistics = eda_features(held, self.rate_hz, self.window_seconds)[:, : len(kept)]
-            parts = [excursions(held, self.rate_hz, seconds) for seconds in self.excursion_seconds]
-            np.concatenate([statistics, *parts], axis=1, out=values)
-            values[~signal.valid] = np.nan
-        yield Stream(values, signal.rate, signal.start, names)
+        held = np.nan_to_num(hold_missing(signal.values)[:, 0])
+        if not len(held):
+            return
+        statistics = eda_statistics(held, self.rate_hz, self.window_seconds)
+        extras = [excursions(held, self.rate_hz, seconds) for seconds in self.excursion_seconds]
+        for first in range(0, len(signal), _CHUNK_FRAMES):
+            rows, before = slice(first, first + _CHUNK_FRAMES), min(first, 1)
+            changes = deltas(statistics[first - before : rows.stop])[before:] * np.float32(
+                self.rate_hz
+            )
+            parts = [statistics[rows], *[changes] * self.with_deltas, *(e[rows] for e in extras)]
+            values = np.where(signal.valid[rows, None], np.hstack(parts), np.float32("nan"))
+            yield Stream(values, signal.rate, signal.start + first / signal.rate, names)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emotion.features import face_shape
-from emotion.features.landmarks import read_landmarks, split_by_face
+from emotion.features.landmarks import CHUNK_FRAMES, chunks, read_landmarks, split_by_face
 from emotion.features.windows import deltas
 from framescore.data.recording import Recording
 from framescore.data.source import Source
@@ -19,7 +19,6 @@ NAMES = (
     *(f"{name}_delta" for name in face_shape.OFFSET_NAMES),
     *face_shape.SHAPE_NAMES,
 )
-_CHUNK_FRAMES = 4096
 
 
 @dataclass(frozen=True)
@@ -43,14 +42,15 @@ class FaceGeometry(Source):
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         points = read_landmarks(recording.files["landmarks"])
-        offsets = face_shape.offsets(face_shape.align(points.values)).astype(np.float32)
+        aligned = map(face_shape.align, chunks(points.values))
+        offsets = np.vstack([face_shape.offsets(some).astype(np.float32) for some in aligned])
         moved = resample(replace(points, values=offsets, names=()), self.rate_hz)
         speeds = deltas(hold_missing(moved.values)) * np.float32(moved.rate)
-        for first in range(0, len(moved), _CHUNK_FRAMES):
-            chunk = moved.cut(first, first + _CHUNK_FRAMES)
+        for first in range(0, len(moved), CHUNK_FRAMES):
+            chunk = moved.cut(first, first + CHUNK_FRAMES)
             x, y = np.hsplit(chunk.values, 2)
             measures = face_shape.shape_measures(face_shape.MEAN_SHAPE + x + 1j * y)
-            parts = [chunk.values, speeds[first : first + _CHUNK_FRAMES], measures]
+            parts = [chunk.values, speeds[first : first + CHUNK_FRAMES], measures]
             values = np.hstack(parts, dtype=np.float32)
             values[~chunk.valid] = np.nan
             yield replace(chunk, values=values, names=NAMES)

@@ -14,29 +14,38 @@ from framescore.tables.reading import Table
 from framescore.tables.signals import open_table, place_rows
 
 _COORDINATE = re.compile(r"([xy])_?(\d+)")
+CHUNK_FRAMES = 4096
 _MAX_MISFIT = 0.3  # of the eyes' span; tracked faces are about 0.05 from the mean shape
 
 
 def read_landmarks(file: RoleFile) -> Stream:
     """Complex points ``x + iy``, ``(frames, 49)``, at the table's rate; NaN for a lost face."""
-    table, file = open_table(file)
+    table, file = open_table(file, single_precision=True)
     names = _coordinate_columns(table, file)
     table = _timed(_one_face(table, file.key), file)
-    numbers = np.stack([table.numbers(name) for name in names], axis=1)
-    numbers[np.isin(numbers, [v for v in file.layout.missing or () if not isinstance(v, str)])] = 0
-    x, y = np.hsplit(numbers, 2)
-    points = (x + 1j * y)[:, INNER_OF_68 if x.shape[1] == 68 else slice(None)]
+    codes = np.array([v for v in file.layout.missing or () if not isinstance(v, str)], np.float32)
+    points = np.empty((len(table.cells), len(MEAN_SHAPE)), np.complex64)
+    for part, axis in zip((points.real, points.imag), np.split(np.array(names), 2), strict=True):
+        part[:] = table.matrix(axis[INNER_OF_68 if len(axis) == 68 else slice(None)].tolist())
+        part[np.isin(part, codes)] = 0
     # Trackers mark a lost face with a flag beside stale numbers, or with one value everywhere.
     lost = (table.numbers("success") == 0) | (points == points[:, :1]).all(axis=1)
-    points[lost] = np.nan
-    misfit = np.abs(align(points) - MEAN_SHAPE).mean(axis=1)
+    points[lost | ~np.isfinite(points).all(axis=1)] = np.nan
+    misfit = np.concatenate(
+        [np.abs(align(some) - MEAN_SHAPE).mean(axis=1) for some in chunks(points)]
+    )
     points[~(misfit < _MAX_MISFIT)] = np.nan
     if (misfit >= _MAX_MISFIT).sum() > (misfit < _MAX_MISFIT).sum():
         raise InputError(
             f"{file.path}: the points do not form a face. Expected the usual 68- or 49-point "
             "order, with y growing downwards."
         )
-    return place_rows(table, file, points.astype(np.complex64), ())
+    return place_rows(table, file, points, ())
+
+
+def chunks(points: np.ndarray) -> list[np.ndarray]:
+    """A few frames at a time, since working on them takes several times their memory."""
+    return np.split(points, range(CHUNK_FRAMES, len(points), CHUNK_FRAMES))
 
 
 def split_by_face(recording: Recording) -> list[Recording]:

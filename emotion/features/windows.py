@@ -1,13 +1,16 @@
 """Statistics of a signal in a sliding window centred on each frame.
 
-Each function takes ``(frames,)`` or ``(frames, channels)`` with nothing missing and an odd
-``width`` in frames, repeats the edge frames, and returns the same shape.
+Each function takes ``(frames,)``, most also ``(frames, channels)``, with nothing missing and an
+odd ``width`` in frames, repeats the edge frames, and returns the same shape.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from framescore.stream import frames_in
+
+_WINDOWS_A_BLOCK = 8
 
 
 def window_width(seconds: float, rate_hz: float) -> int:
@@ -20,15 +23,24 @@ def window_mean(values: np.ndarray, width: int) -> np.ndarray:
 
 
 def window_moments(values: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
-    """Mean, standard deviation, skewness and excess kurtosis. A flat window's last two are 0."""
-    centre = values.mean(axis=0, dtype=np.float64)
-    first = values - centre
+    """Mean, standard deviation, skewness and excess kurtosis of ``(frames,)``.
+
+    The last two are 0 in a window that is flat beside the whole signal.
+    """
+    # Fourth powers about a distant centre would drown a quiet window's in rounding errors.
+    step = _WINDOWS_A_BLOCK * width
+    padded = np.pad(values, (width // 2, width // 2 + -len(values) % step), "edge")
+    blocks = sliding_window_view(padded, step + width - 1)[::step]
+    centres = blocks.mean(axis=1, keepdims=True, dtype=np.float64)
+    first = blocks - centres
     second = first * first
-    m1, m2, m3, m4 = (window_mean(p, width) for p in (first, second, second * first, second**2))
-    square = m1 * m1
+    m1, m2, m3, m4 = (
+        ndimage.uniform_filter1d(power, width)[:, width // 2 :][:, :step].ravel()[: len(values)]
+        for power in (first, second, second * first, second * second)
+    )
+    centre, square = centres.repeat(step)[: len(values)], m1 * m1
     variance = np.maximum(m2 - square, 0)
-    # Running sums leave rounding errors in proportion to the whole signal's size.
-    varies = variance > 1e-6 * second.mean(axis=0) + 1e-30
+    varies = variance > 1e-6 * values.var(dtype=np.float64) + 1e-30
     safe = np.where(varies, variance, 1)
     skewness = (m3 - 3 * m1 * m2 + 2 * square * m1) / (safe * np.sqrt(safe))
     kurtosis = (m4 - 4 * m1 * m3 + 6 * square * m2 - 3 * square**2) / safe**2 - 3

@@ -24,7 +24,7 @@ BLOCK_FRAMES = 6000
 MARGIN_FRAMES = 200
 # Frames handled together: few enough for their spectra or lags to stay in the processor's cache.
 TILE_FRAMES = 256
-SPOOL_MEMORY_BYTES = 32 << 20
+SPOOL_MEMORY_BYTES = 4 << 20
 
 _SAMPLE_BYTES = np.dtype(np.float32).itemsize
 

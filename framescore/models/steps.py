@@ -57,6 +57,9 @@ class Steps:
         self._model, self._loss_of = model, loss_of
         self._is_plain, self._replays = _is_plain(model.trainer), can_replay(model.trainer)
         self._graph: StepGraph | None = None
+        if model.device.type == "cpu":
+            # Each step would otherwise search the disk for a GPU's driver.
+            model.trainer.optimizers[0]._accelerator_graph_capture_health_check = lambda: None
 
     def take(self, batch: Sequence[Tensor]) -> Tensor:
         """One step, with the schedule's. Returns its loss."""

@@ -4,7 +4,8 @@ import pytest
 from scipy import stats
 from support import ROOT, fit, write_table
 
-from emotion.features.eda import NAMES, EdaFeatures, eda_features, excursions
+from emotion.features import eda
+from emotion.features.eda import NAMES, EdaFeatures, excursions
 from emotion.features.windows import window_moments
 from framescore.commands.main import run
 from framescore.data.recording import Recording
@@ -17,9 +18,20 @@ def test_window_moments_equal_scipy():
     assert [moment[100] for moment in window_moments(signal, 21)] == pytest.approx(expected)
 
 
-def test_a_slow_rise_is_level_and_a_ripple_is_response():
+def test_a_quiet_window_keeps_its_kurtosis_in_a_long_lively_recording():
+    rng = np.random.default_rng(0)
+    signal = np.r_[rng.normal(0, 3, 200_000), 20 + rng.normal(0, 0.01, 5000)]
+    windows = np.lib.stride_tricks.sliding_window_view(signal[-2100:], 101)
+    kurtosis = window_moments(signal, 101)[3][-2050:-50]
+    np.testing.assert_allclose(kurtosis, stats.kurtosis(windows, axis=1), atol=1e-6)
+
+
+def test_a_slow_rise_is_level_and_a_ripple_is_response(tmp_path, monkeypatch):
+    monkeypatch.setattr(eda, "_CHUNK_FRAMES", 500)  # so that the frame examined begins a chunk
     times = np.arange(3000) / 25
-    values = eda_features(5 + 0.02 * times + 0.1 * np.sin(np.pi * times / 2), 25, 4)
+    write_table(tmp_path / "a.csv", 25, eda=5 + 0.02 * times + 0.1 * np.sin(np.pi * times / 2))
+    chunks = EdaFeatures().read(Recording.of_files("a", eda=tmp_path / "a.csv"))
+    values = np.vstack([chunk.values for chunk in chunks])
     at = dict(zip(NAMES, values[1500], strict=True))
     assert len(NAMES) == 60
     assert (at["level_mean"], at["level_slope"]) == pytest.approx((6.2, 0.02), abs=1e-3)

@@ -60,6 +60,19 @@ def test_aligning_follows_times_and_masks(seed):
     assert moved.valid[((times > 0) & (times < 9.9)) | ((times > 14.1) & (times < 29.9))].all()
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_aligning_in_pieces_equals_aligning_at_once(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    rate, other = rng.choice(RATES[1:], 2)
+    values = np.where(rng.random((9000, 2)) < 0.3, np.nan, rng.normal(size=(9000, 2)))
+    values[2000:5000] = np.nan
+    stream = Stream(values, rate, Fraction(int(rng.integers(100)), 100))
+    grid, order = Grid.within((Fraction(-3), stream.extent[1] + 3), other), 1 + seed % 2 * 2
+    whole = align(stream, grid, order)
+    monkeypatch.setattr("framescore.resample._PIECE_VALUES", 1)
+    np.testing.assert_allclose(align(stream, grid, order).values, whole.values, atol=1e-10)
+
+
 def test_gaps_hold_the_nearest_value_of_their_own_channel():
     nan = np.nan
     values = np.array([[nan, 1], [2, nan], [nan, nan], [nan, nan], [5, 7.0]])
