@@ -154,12 +154,13 @@ def main(names: list[str]) -> None:
             with TemporaryDirectory() as folder:
                 write_aside(partial(corpus.write, Path(folder), size))
                 for title, line in corpus.script.items():
-                    measured[title].append(run(line, Path(folder)))
+                    measured[title].append(figures := run(line, Path(folder)))
+                    print(f"{name}, {size}: {title}: {duration(figures[0])}", file=sys.stderr)
         sizes = " | ".join(map(str, corpus.sizes))
         print(f"\n| `{name}`: {corpus.unit} | {sizes} | tenfold |")
-        for title, figures in measured.items():
-            cells = [f"{duration(seconds)}, {memory / 1024:.1f} GB" for seconds, memory in figures]
-            growth = f"{figures[-1][0] / figures[-2][0]:.1f}x" if len(figures) > 1 else ""
+        for title, runs in measured.items():
+            cells = [f"{duration(seconds)}, {memory / 1024:.1f} GB" for seconds, memory in runs]
+            growth = f"{runs[-1][0] / runs[-2][0]:.1f}x" if len(runs) > 1 else ""
             print("|", " | ".join([title, *cells, growth]), "|", flush=True)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, is_dataclass
+from dataclasses import fields, is_dataclass
 from fractions import Fraction
 from importlib import import_module
 from pathlib import Path
@@ -25,10 +25,12 @@ def class_path(kind: type) -> str:
 
 def describe(value: Any) -> Any:
     """Turn settings into what a config file would hold. Tensors are kept."""
+    if value is None or isinstance(value, str):  # most are, and there can be millions
+        return value
     if hasattr(value, "settings"):
         return {"class_path": class_path(type(value)), "init_args": describe(value.settings())}
     if is_dataclass(value) and not isinstance(value, type):
-        return describe(asdict(value))
+        return {field.name: describe(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, Mapping):
         return {key: describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from framescore.data.recording import Recording
+from framescore.data.recording import Recording, RoleFile
 from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.files import PARTIAL_PREFIX, content_hash
@@ -27,7 +27,6 @@ from framescore.stream import Bags, Stream
 from framescore.threads import in_threads, stop_if_cancelled
 
 _VERSION = 1  # of what all sources share: this layout, the table readers and resampling
-_HASHES = ".hashes"
 _WAIT_SECONDS = 1  # for another process's lock, before looking at the other recordings again
 
 
@@ -40,15 +39,21 @@ class Cache:
 
     def __init__(self, folder: Path | str | None = None) -> None:
         self.folder = Path(folder) if folder else default_folder()
-        # By identity, since hashing a source with embedded weights is slow.
+        self._headers: dict[Path, dict[str, Any]] = {}
+        self._notes = self.folder / ".hashes"
+        # By identity, since hashing settings is slow. Each holds its objects, so no id is reused.
         self._digests: dict[int, tuple[Source, str]] = {}
+        self._entries: dict[tuple, tuple[list[RoleFile], Path]] = {}
 
     def load(self, source: Source, recording: Recording) -> Any:
         """The source's Stream or Bags on the recording's clock, computed if need be."""
         entry = self._entry(source, recording)
         if not entry.exists():
             self._compute(source, {entry: recording})
-        return source.files(recording)[0].on_clock(_read(entry))  # type: ignore[type-var]
+        if entry not in self._headers:
+            self._headers[entry] = _read_header(entry)
+        stored: Any = _read(entry, self._headers[entry])
+        return source.files(recording)[0].on_clock(stored)
 
     def pending(self, source: Source, recordings: Iterable[Recording]) -> list[list[Recording]]:
         """The recordings still to compute, in groups that share their first file."""
@@ -121,10 +126,11 @@ class Cache:
         for entry in self.entries():
             # Renamed first, so that an interruption leaves no half of an entry to be trusted.
             shutil.rmtree(entry.rename(entry.with_name(PARTIAL_PREFIX + entry.name)))
-        shutil.rmtree(self.folder / _HASHES, ignore_errors=True)
+        self._headers.clear()
+        shutil.rmtree(self._notes, ignore_errors=True)
 
     def _hash(self, path: Path) -> str:
-        return content_hash(path, notes=self.folder / _HASHES)
+        return content_hash(path, self._notes)
 
     def _digest(self, source: Source) -> str:
         if id(source) not in self._digests:
@@ -132,12 +138,15 @@ class Cache:
         return self._digests[id(source)][1]
 
     def _entry(self, source: Source, recording: Recording) -> Path:
-        files = [
-            # The suffix chooses the reader.
-            {**vars(file), "path": [self._hash(file.path), file.path.suffix.lower()]}
-            for file in source.files(recording)
-        ]
-        return self.folder / digest([self._digest(source), files])
+        files = source.files(recording)
+        hashes = [self._hash(file.path) for file in files]
+        if (key := (self._digest(source), *hashes, *map(id, files))) not in self._entries:
+            described = [
+                {**vars(file), "path": [content, file.path.suffix.lower()]}  # it chooses the reader
+                for file, content in zip(files, hashes, strict=True)
+            ]
+            self._entries[key] = files, self.folder / digest([key[0], described])
+        return self._entries[key][1]
 
     def _compute(self, source: Source, wanted: dict[Path, Recording]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -189,13 +198,17 @@ class _Writer:
                 raise
 
 
-def _read(entry: Path) -> Stream | Bags:
-    header = json.loads((entry / "header.json").read_text())
-    path, dtype = entry / "values", header["dtype"]
+def _read_header(entry: Path) -> dict[str, Any]:
+    header = json.loads((entry / "header.json").read_bytes())
+    return header | {key: Fraction(header[key]) for key in ("rate", "start")}
+
+
+def _read(entry: Path, header: dict[str, Any]) -> Stream | Bags:
+    path = os.path.join(entry, "values")
+    dtype, rate, start = header["dtype"], header["rate"], header["start"]
     # Copy-on-write, so that torch accepts the array and no caller can change the file.
-    flat = np.memmap(path, dtype, "c") if path.stat().st_size else np.empty(0, dtype)
+    flat = np.memmap(path, dtype, "c") if os.path.getsize(path) else np.empty(0, dtype)
     values = np.asarray(flat).reshape(-1, header["width"])
-    rate, start = Fraction(header["rate"]), Fraction(header["start"])
     if "names" in header:
         return Stream(values, rate, start, tuple(header["names"]), header["outside"])
     offsets = np.concatenate([[0], np.cumsum(np.fromfile(entry / "counts", np.int64))])

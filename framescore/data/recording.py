@@ -1,5 +1,6 @@
 """One person's files for one stretch of time."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -71,6 +72,8 @@ class RoleFile:
 
     def on_clock(self, frames: Frames) -> Frames:
         """From the file's own clock to the recording's."""
+        if not (self.offset or self.drift):
+            return frames
         scale = 1 + self.drift
         return replace(frames, rate=frames.rate / scale, start=self.offset + frames.start * scale)
 
@@ -105,9 +108,10 @@ class Recording:
             else file
             for role, file in self.files.items()
         }
-        labels = [file for role, file in files.items() if role in LABEL_ROLES]
+        places = {role: os.path.realpath(file.path) for role, file in files.items()}
+        labels = [role for role in files if role in LABEL_ROLES]
         for role, file in files.items():
-            sharing = [label for label in labels if label.path.resolve() == file.path.resolve()]
+            sharing = [files[label] for label in labels if places[label] == places[role]]
             if sharing and role not in LABEL_ROLES:
                 named = [[label.key] if label.key else label.layout.columns for label in sharing]
                 columns = tuple(column for some in named for column in some or ())
