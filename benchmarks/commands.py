@@ -21,6 +21,7 @@ from framescore.lazy import resolve
 
 ROOT = Path(__file__).parents[1]
 STARTS = "--trainer.callbacks=benchmarks.training.ExitAtStart"
+_SECOND_FIT = "a second `fit`, until it trains"
 _MODEL = "runs/lightning_logs/version_0/model.ckpt"
 
 
@@ -38,8 +39,12 @@ def _fitting(preset: str, options: str = "") -> dict[str, str]:
     return {
         "`cache --fill`": f"cache --fill {data}",
         "`fit`": f"fit {data}",
-        "a second `fit`, until it trains": f"fit {data} {STARTS}",
+        _SECOND_FIT: f"fit {data} {STARTS}",
     }
+
+
+def _without(title: str, script: dict[str, str]) -> dict[str, str]:
+    return {other: line for other, line in script.items() if other != title}
 
 
 def _crossval(preset: str, options: str = "") -> dict[str, str]:
@@ -80,9 +85,9 @@ CORPORA = {
     ),
     "fusion": Corpus(
         "people x 5 min of ECG, skin and landmarks",
-        (6, 27, 270),
+        (5, 50),
         _volume("rated", 300, ["ecg", "eda", "landmarks"]),
-        _fitting("emotion/fusion", "--model.folds=2") | _SCORE,
+        _without(_SECOND_FIT, _fitting("emotion/fusion", "--model.folds=2")) | _SCORE,
     ),
     "video": Corpus(
         "people x 1 min",
@@ -104,7 +109,7 @@ CORPORA = {
         "min",
         (600,),
         _volume("phones"),
-        {title: line for title, line in _fitting("emotion/bottleneck").items() if title != "`fit`"},
+        _without("`fit`", _fitting("emotion/bottleneck")),
     ),
     "start": Corpus(
         "people x 5 min",
