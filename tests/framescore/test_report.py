@@ -52,8 +52,7 @@ def write_run(folder, people, column="speaking", labels="v1", start=0, raters=No
     facts = {"rater_agreement": {column: raters}} if raters else {}
     model = SimpleNamespace(
         target=SimpleNamespace(names=(column,), describe_labels=lambda *_: facts),
-        sources={},
-        label_sources={column: SimpleNamespace(files=lambda _: [file])},
+        every_source=lambda: [SimpleNamespace(files=lambda _: [file])],
     )
     metrics = summarise(outcomes, "auc" if column == "speaking" else "ccc")
     write_results(folder, model, outcomes, metrics, "5-fold cross-validation over groups", None)
