@@ -1,7 +1,7 @@
 """Checkpoints written by earlier releases give the scores that they gave then.
 
-Each folder of `tests/released` holds a release's tiny fusions, trained on simulated data, and its
-scores for the files of ``write_inputs``.
+Each folder of `tests/released` holds a release's tiny models, trained on simulated data, and their
+scores for the files of ``write_inputs``. A `.last.ckpt` is the training state after the last epoch.
 """
 
 import numpy as np
@@ -15,10 +15,23 @@ from framescore.errors import InputError
 from framescore.models.checkpoint import read_checkpoint, write_checkpoint
 
 RELEASED = ROOT / "tests" / "released"
+ROLES = {
+    **dict.fromkeys(("accel", "accel_cnn", "accel_live", "accel_sequence"), ("accel",)),
+    **dict.fromkeys(("audio", "audio_live"), ("audio",)),
+    "video": ("trajectories",),
+    "eda_network": ("eda",),
+    "speechdet": ("accel", "trajectories"),
+    "emotion": ("eda", "audio"),
+}
+SCORED = [
+    f"{path.parent.name}/{path.stem}"
+    for path in sorted(RELEASED.glob("*/*.csv"))
+    if path.stem != "bottleneck"
+]
 
 
 def write_inputs(folder):
-    """12 s of each input. Returns, for each task, the files by role."""
+    """12 s of each input. Returns the files by role."""
     random = np.random.RandomState(0)  # whose draws never change
     axes = random.normal(size=(3, 600)) * np.linspace(0.1, 2, 600)
     write_table(folder / "accel.csv", 50, x=axes[0], y=axes[1], z=axes[2])
@@ -30,17 +43,25 @@ def write_inputs(folder):
     times = np.arange(96_000) / 8000
     voice = np.tanh(3 * np.sin(2 * np.pi * (110 + 4 * times) * times)) * (times % 2 < 1.4)
     soundfile.write(folder / "audio.wav", 0.3 * voice + random.normal(0, 0.002, 96_000), 8000)
-    return {
-        "speechdet": [f"accel={folder / 'accel.csv'}", f"trajectories={folder / 'tracks.npy'}"],
-        "emotion": [f"eda={folder / 'eda.csv'}", f"audio={folder / 'audio.wav'}"],
-    }
+    names = {"accel": "accel.csv", "trajectories": "tracks.npy", "eda": "eda.csv"}
+    return {role: folder / name for role, name in (names | {"audio": "audio.wav"}).items()}
 
 
-@pytest.mark.parametrize("model", sorted(RELEASED.glob("*/*.ckpt")), ids=lambda path: path.stem)
-def test_a_released_checkpoint_scores_as_it_did(model, tmp_path):
-    run(["score", str(model), *write_inputs(tmp_path)[model.stem], f"--out={tmp_path / 'out'}"])
+@pytest.mark.parametrize("name", SCORED)
+def test_a_released_checkpoint_scores_as_it_did(name, tmp_path):
+    files = write_inputs(tmp_path)
+    inputs = [f"{role}={files[role]}" for role in ROLES[name.partition("/")[2]]]
+    run(["score", str(RELEASED / f"{name}.ckpt"), *inputs, f"--out={tmp_path / 'out'}"])
     (scores,) = map(pd.read_csv, (tmp_path / "out").iterdir())
-    pd.testing.assert_frame_equal(scores, pd.read_csv(model.with_suffix(".csv")), atol=2e-3)
+    pd.testing.assert_frame_equal(scores, pd.read_csv(RELEASED / f"{name}.csv"), atol=2e-3)
+
+
+def test_a_released_extractor_gives_the_features_that_it_did(tmp_path):
+    audio, extractor = write_inputs(tmp_path)["audio"], RELEASED / "0.2.0/bottleneck.ckpt"
+    options = [f"--extractor={extractor}", f"--out={tmp_path}", "--rate_hz=5", "--int8=false"]
+    run(["extract", "bottleneck", str(audio), *options])
+    expected = pd.read_csv(extractor.with_suffix(".csv"))
+    np.testing.assert_allclose(np.load(tmp_path / "audio.npy"), expected, atol=2e-3)
 
 
 def test_a_setting_newer_than_the_checkpoint_cannot_be_switched_on(badges, tmp_path):
