@@ -18,8 +18,8 @@ from benchmarks.timing import DATA, Work
 from emotion.features.face_appearance import FaceAppearance, cut_faces
 from emotion.features.gabor import SIGMA_WAVELENGTHS, WAVELENGTHS_PX
 from emotion.features.lgbp_top import BINS, LGBP_TOP_VALUES, lgbp_top
-from framescore.data.recording import Recording
 from framescore.media.video import Video
+from framescore.recordings.recording import Recording
 
 MANIFEST = DATA / "grid_retimed/manifest.csv"
 # 17 separable passes of each wavelength's taps; 8 comparisons and shifts a plane and a filter.

@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.svm import LinearSVC
 
 from benchmarks.timing import DATA, Work, peak_memory_mb
-from framescore.data.recording import Recording
+from framescore.recordings.recording import Recording
 from framescore.stream import Bags
 from speechdet import DiagonalMixture, FisherVector, FisherVectorSVM, Trajectories
 from speechdet.fisher import svm

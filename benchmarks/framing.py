@@ -15,12 +15,12 @@ import numpy as np
 
 from benchmarks.timing import DATA
 from framescore import Recording, load_model
-from framescore.data.cache import Cache
-from framescore.data.examples import prepare
-from framescore.data.manifest import read_manifest
 from framescore.evaluation.statistics import measure
 from framescore.media.video import Video, write_video
 from framescore.progress import track
+from framescore.recordings.cache import Cache
+from framescore.recordings.examples import prepare
+from framescore.recordings.manifest import read_manifest
 
 
 def reframed(recording: Recording, path: Path, rng: np.random.Generator) -> Recording:

@@ -19,7 +19,8 @@ from benchmarks.timing import DATA, Run, Seconds, Work, seconds_of
 from emotion.audio.source import read_audio
 from emotion.frontend.features import NAMES, front_end
 from emotion.frontend.source import FrontEnd
-from framescore.data.recording import Recording, RoleFile
+from framescore.recordings.recording import Recording
+from framescore.role_files import RoleFile
 
 # About: three FFTs, 69 dilations of 129 bins, and the two trackers' correlations and searches.
 OPERATIONS_A_FRAME = 15_000 + 62_000 + 28_000 + 23_000

@@ -21,10 +21,10 @@ from benchmarks import accel, bottleneck, fisher, regression
 from benchmarks.timing import DATA, best_seconds, duration
 from framescore import Scorer, load_model
 from framescore.commands import training
-from framescore.data.cache import Cache
-from framescore.data.examples import Example
-from framescore.data.manifest import read_manifest
-from framescore.experiments.presets import preset_names
+from framescore.recordings.cache import Cache
+from framescore.recordings.examples import Example
+from framescore.recordings.manifest import read_manifest
+from framescore.training.presets import preset_names
 
 EXTRACTOR = "emotion/bottleneck"
 NEEDS_DOWNLOAD = "emotion/audio_encoder"

@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 from emotion.demo import corpus as rated
 from framescore.checks.inspection import inspect
 from framescore.checks.lag import LAG
-from framescore.data.cache import Cache
-from framescore.data.manifest import read_manifest
-from framescore.data.recording import LABEL_ROLES, Recording
+from framescore.recordings.cache import Cache
+from framescore.recordings.manifest import read_manifest
+from framescore.recordings.recording import Recording
+from framescore.registry import LABEL_ROLES
 from speechdet.demo import corpus as spoken
 
 SEEDS = range(1000, 1020)

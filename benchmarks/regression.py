@@ -15,7 +15,7 @@ from benchmarks.timing import Work
 from emotion import ContextRegressor
 from emotion.context import hamming_dct
 from framescore import Recording, RecordingData, Source, Stream
-from framescore.experiments.cli import quieten_lightning
+from framescore.training.cli import quieten_lightning
 
 RECORDINGS, FRAMES, FEATURES, CONTEXT, COEFFICIENTS, RIDGE = 9, 7501, 80, 161, 30, 1e-3
 _WIDTH = FEATURES * COEFFICIENTS

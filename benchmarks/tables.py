@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.timing import Work
-from framescore.data.recording import RoleFile
+from framescore.role_files import RoleFile
 from framescore.tables.signals import read_signal
 
 _TEN_HOURS = 1_800_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.timing import Seconds
-from framescore.experiments.cli import quieten_lightning
+from framescore.training.cli import quieten_lightning
 
 
 class _EpochTimes(Callback):

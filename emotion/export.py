@@ -12,11 +12,11 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from emotion.frontend.source import FrontEnd
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError, listing
 from framescore.files import atomic, write_text
 from framescore.progress import track
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.stream import Stream
 
 Format = Literal["npy", "htk", "ark"]

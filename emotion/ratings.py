@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from framescore.data.cache import Cache
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
 from framescore.errors import InputError, listing
 from framescore.evaluation.statistics import measure
-from framescore.models.target import Target
+from framescore.predictors.target import Target
+from framescore.recordings.cache import Cache
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.resample import align
+from framescore.role_files import RoleFile
 from framescore.stream import Stream, Timed
 from framescore.tables.signals import read_signal
 

@@ -7,16 +7,16 @@ TASK_PACKAGES = ("speechdet", "emotion")
 EXPORTS = {
     "Bags": "stream",
     "InputError": "errors",
-    "LateFusion": "fusion.model",
-    "LiveScorer": "live",
-    "Recording": "data.recording",
-    "RecordingData": "data.modules",
-    "Scorer": "models.scorer",
-    "Source": "data.source",
-    "StopAtBest": "models.callbacks",
+    "LateFusion": "training.fusion",
+    "LiveScorer": "predictors.live",
+    "Recording": "recordings.recording",
+    "RecordingData": "training.data",
+    "Scorer": "training.scorer",
+    "Source": "recordings.source",
+    "StopAtBest": "training.callbacks",
     "Stream": "stream",
-    "WindowData": "data.modules",
-    "load_model": "models.checkpoint",
+    "WindowData": "training.data",
+    "load_model": "predictors.checkpoint",
 }
 
 __all__ = list(EXPORTS)

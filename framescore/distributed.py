@@ -24,17 +24,17 @@ def shared_seed() -> int:
     return int(os.environ.get("PL_GLOBAL_SEED", "0"))
 
 
-def leads() -> bool:
+def is_rank_zero() -> bool:
     """Whether this is the process that prints and writes, even before the ranks have met."""
     return getattr(rank_zero_only, "rank", 0) == 0
 
 
 def say(text: str) -> None:
-    if leads():
+    if is_rank_zero():
         print(text, flush=True)
 
 
-def part_company() -> None:
+def destroy_process_group() -> None:
     """Close the ranks' connection, whose threads can otherwise abort the process as it exits."""
     if world_size() > 1:
         dist.barrier()

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from framescore import TASK_PACKAGES
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.source import Source
 
 _PACKAGES = ("framescore", *TASK_PACKAGES)
 

@@ -94,6 +94,7 @@ class Stream(Timed):
         start: The first frame's centre, in seconds.
         names: One for each channel; numbered from 0 if not given.
         outside: The value before the first frame and after the last.
+        reason: Why a source left frames missing although its file has values there.
     """
 
     values: np.ndarray
@@ -101,6 +102,7 @@ class Stream(Timed):
     start: Fraction = Fraction(0)
     names: tuple[str, ...] = ()
     outside: float = math.nan
+    reason: str = ""
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or len(self.names) not in (0, self.values.shape[1]):

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
+from framescore.role_files import RoleFile
 from framescore.stream import Stream
 from framescore.tables.clock import epoch_unit, read_seconds, stem_and_unit
 from framescore.tables.columns import PERSON_NAMES, bare_name

@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
+from framescore.role_files import RoleFile
 from framescore.stream import Stream
 from framescore.tables.clock import check_span
 from framescore.tables.reading import Table, column_name

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
 from framescore.errors import InputError
-from framescore.models.target import Target
+from framescore.predictors.target import Target
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.resample import span_mean
+from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, Timed, fraction, hull
 from framescore.tables.columns import choose_columns
 from framescore.tables.signals import one_person, open_table, place_rows

@@ -17,9 +17,9 @@ from emotion.acoustic.spans import check_window, spans, window_sums
 from emotion.audio.decode import probe
 from emotion.audio.source import AudioSource, read_audio
 from emotion.features.windows import window_width
-from framescore.data.recording import Recording
 from framescore.errors import InputError
 from framescore.progress import track
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream, timed_chunks
 
 KEPT_EVERY = 5  # a mean over seconds needs no more frames, and there are hundreds of channels

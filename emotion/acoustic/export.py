@@ -5,7 +5,7 @@ from pathlib import Path
 from emotion.acoustic.source import AcousticStatistics
 from emotion.audio.source import AudioSource
 from emotion.export import Format, export_features
-from framescore.data.recording import Recording
+from framescore.recordings.recording import Recording
 
 
 def extract_acoustic(

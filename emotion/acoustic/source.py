@@ -16,8 +16,8 @@ from emotion.frontend.kaldi_pitch import low_band_level
 from emotion.frontend.source import read_waveform
 from emotion.frontend.voice_activity import speech_frames
 from emotion.frontend.waveform import BLOCK_FRAMES, FIRST_CENTRE_SECONDS, FRAME_RATE, Waveform
-from framescore.data.recording import Recording
 from framescore.progress import track
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream, timed_chunks
 
 RATE = FRAME_RATE / POOLED_FRAMES

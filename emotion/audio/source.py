@@ -6,9 +6,10 @@ import numpy as np
 
 from emotion.audio.decode import decode, probe
 from emotion.audio.resample import resample_chunks
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.role_files import RoleFile
 
 CHANNEL_ALIASES = {"left": 0, "right": 1, "a": 0, "b": 1}
 # Two microphones on one talker pass; a call with 10 dB between talker and echo correlates at 0.6.

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from emotion.bottleneck.augmentation import change_tempo, change_voice
 from emotion.bottleneck.network import REACH
-from framescore.data.examples import Example
-from framescore.data.modules import RecordingData
 from framescore.distributed import rank, shard, shared_seed, world_size
 from framescore.errors import InputError
+from framescore.recordings.examples import Example
+from framescore.training.data import RecordingData
 
 if TYPE_CHECKING:
     from emotion.bottleneck.model import StackedBottleneck

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from emotion.bottleneck.source import BottleneckFeatures
 from emotion.export import Format, export_features
-from framescore.data.recording import Recording
 from framescore.files import content_hash
+from framescore.recordings.recording import Recording
 
 
 def extract_bottleneck(

@@ -16,13 +16,13 @@ from emotion.frontend.features import NAMES
 from emotion.frontend.source import FrontEnd
 from emotion.frontend.spectra import BANDS
 from emotion.frontend.stacking import COEFFICIENTS, stack_front_end
-from framescore.data.examples import Example
-from framescore.data.recording import Recording
 from framescore.distributed import gather, world_size
 from framescore.errors import InputError, listing
-from framescore.models.checkpoint import load_model
-from framescore.models.model import Model
-from framescore.models.steps import can_replay, can_step_by_hand
+from framescore.predictors.checkpoint import load_model
+from framescore.recordings.examples import Example
+from framescore.recordings.recording import Recording
+from framescore.training.model import Model
+from framescore.training.steps import can_replay, can_step_by_hand
 
 UNLABELLED, UNKNOWN_PHONE = -1, -2
 _UNNAMED_LANGUAGE = "unnamed"

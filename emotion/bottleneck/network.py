@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from emotion.context import pad_context
 from emotion.frontend.stacking import CONTEXT_FRAMES
-from framescore.models.projection import Projection
+from framescore.predictors.projection import Projection
 
 # The second stage reads the first one's bottleneck this many frames from its own.
 OFFSETS = (-10, -5, 0, 5, 10)

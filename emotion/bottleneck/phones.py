@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
 from framescore.errors import InputError, listing
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, fraction
 from framescore.tables.textgrid import Interval, read_tier
 

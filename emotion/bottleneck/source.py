@@ -14,9 +14,9 @@ from emotion.bottleneck.extractor import Extractor, padded_tiles
 from emotion.bottleneck.model import load_trained
 from emotion.frontend.source import FrontEnd
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
-from framescore.data.recording import Recording
 from framescore.errors import InputError
-from framescore.models.provenance import Seen
+from framescore.recordings.provenance import Seen
+from framescore.recordings.recording import Recording
 from framescore.resample import align
 from framescore.stream import Grid, Stream, fraction
 

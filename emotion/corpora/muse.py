@@ -14,8 +14,8 @@ from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import AUDIO_SUFFIXES, Corpus, by_stem, only, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
-from framescore.data.manifest import SPLITS
 from framescore.errors import InputError, listing
+from framescore.recordings.manifest import SPLITS
 from framescore.tables.reading import read_table
 
 _ROW_COLUMNS = ("timestamp", "segment_id")

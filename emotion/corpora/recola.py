@@ -18,11 +18,11 @@ from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Corpus, by_stem, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
-from framescore.data.manifest import SPLITS
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
 from framescore.progress import track
+from framescore.recordings.manifest import SPLITS
+from framescore.role_files import RoleFile
 from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.columns import choose_columns
 from framescore.tables.reading import Table, read_table

@@ -19,9 +19,9 @@ from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Corpus, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
-from framescore.data.manifest import SPLITS
 from framescore.errors import InputError
 from framescore.names import stem_and_suffix
+from framescore.recordings.manifest import SPLITS
 from framescore.tables.clock import time_columns
 from framescore.tables.reading import Table, read_table
 from framescore.tables.signals import SEWA_COLUMNS

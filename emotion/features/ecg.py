@@ -12,9 +12,9 @@ from scipy.signal import butter, sosfiltfilt
 
 from emotion.features.heartbeats import BAND_HZ, RATE_HZ, Heartbeats, find_heartbeats
 from emotion.features.windows import window_mean, window_moments, window_slope, window_width
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.resample import align, hold_missing
 from framescore.stream import Grid, Stream, fraction
 from framescore.tables.signals import read_signal

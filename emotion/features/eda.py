@@ -15,8 +15,8 @@ from emotion.features.windows import (
     window_slope,
     window_width,
 )
-from framescore.data.recording import Recording
-from framescore.data.source import Source
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.resample import hold_missing, resample
 from framescore.stream import Stream
 from framescore.tables.signals import read_signal

@@ -11,13 +11,13 @@ import numpy as np
 from emotion.features.face_shape import fit_similarity
 from emotion.features.landmarks import read_landmarks, split_by_face
 from emotion.features.lgbp_top import LGBP_TOP_VALUES, lgbp_top, sketch
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes
 from framescore.media.crops import crop
 from framescore.media.video import Video
 from framescore.progress import track
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.stream import Stream, fraction
 
 # The square that is cut out, in the mean shape's units: from above the brows to the chin.

@@ -8,9 +8,9 @@ import numpy as np
 from emotion.features import face_shape
 from emotion.features.landmarks import CHUNK_FRAMES, chunks, read_landmarks, split_by_face
 from emotion.features.windows import deltas
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.resample import hold_missing, resample
 from framescore.stream import Stream
 

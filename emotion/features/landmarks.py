@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from emotion.features.face_shape import INNER_OF_68, MEAN_SHAPE, align
-from framescore.data.recording import Recording, RoleFile
 from framescore.errors import InputError, listing
+from framescore.recordings.recording import Recording
+from framescore.role_files import RoleFile
 from framescore.stream import Stream
 from framescore.tables.clock import time_columns
 from framescore.tables.reading import Table

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.role_files import RoleFile
 from framescore.tables.signals import read_signal
 
 

@@ -18,8 +18,8 @@ from emotion.frontend.waveform import (
     SPOOL_MEMORY_BYTES,
     Waveform,
 )
-from framescore.data.recording import Recording
 from framescore.progress import track
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream, timed_chunks
 
 

@@ -12,16 +12,16 @@ from torch import Tensor
 from emotion.context import pad_context
 from emotion.regression.readout import linear_response
 from emotion.regression.selection import Candidate, Rated, Search
-from framescore.data.examples import Example
-from framescore.data.splits import deal_folds
-from framescore.data.windows import Windows
 from framescore.distributed import gather, say, shard
 from framescore.errors import InputError, listing
 from framescore.progress import track
+from framescore.recordings.examples import Example
+from framescore.recordings.splits import deal_folds
 from framescore.resample import align
 from framescore.specs import digest
 from framescore.stream import Stream, frames_in
 from framescore.tables.reading import column_name
+from framescore.training.windows import Windows
 
 if TYPE_CHECKING:
     from emotion.regression.model import ContextRegressor

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from framescore.models.projection import Moments, Projection
+from framescore.predictors.projection import Moments, Projection
 from framescore.resample import align, nearest_valid
 from framescore.stream import Grid, Stream, Timed
 

@@ -16,13 +16,13 @@ from emotion.regression.inputs import Frames, GatedProjection
 from emotion.regression.output import OutputStage
 from emotion.regression.readout import ContextShape, LinearReadout, NetworkReadout
 from emotion.regression.trees import TreeBlend
-from framescore.data.examples import Example
-from framescore.data.source import Source
-from framescore.data.windows import Windows
 from framescore.errors import InputError, listing
-from framescore.models.projection import Projection
-from framescore.models.scorer import Scorer
+from framescore.predictors.projection import Projection
+from framescore.recordings.examples import Example
+from framescore.recordings.source import Source
 from framescore.stream import Stream, fraction, frames_in
+from framescore.training.scorer import Scorer
+from framescore.training.windows import Windows
 
 MAX_LINEAR_INPUTS = 12_000
 _LEARNED_DELAYS_SECONDS = [step / 5 for step in range(31)]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from framescore.distributed import gather
-from framescore.models.smoothing import median_filter
+from framescore.predictors.smoothing import median_filter
 from framescore.resample import align
 from framescore.stream import Stream
 

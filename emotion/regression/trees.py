@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from emotion.regression.output import OutputStage
 from emotion.regression.selection import Rated, correlation
 from framescore.distributed import gather, shared_seed, sum_over_ranks
-from framescore.models.forest import Forest
+from framescore.predictors.forest import Forest
 
 _SHARES = (0.0, 0.25, 0.5, 0.75)
 _STEP_SECONDS, _MOST_ROWS = 0.4, 10_000  # closer frames only repeat each other

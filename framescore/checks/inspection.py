@@ -10,19 +10,20 @@ import pandas as pd
 
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.lag import find_lags
-from framescore.checks.pairs import find_company, find_copies
+from framescore.checks.pairs import find_copies, find_shared_recordings
 from framescore.checks.reading import coarse, log_power
 from framescore.checks.survey import UNREADABLE, Summary, survey
-from framescore.data.cache import Cache
-from framescore.data.recording import INPUT_ROLES, LABEL_ROLES, Recording
-from framescore.data.source import Source
-from framescore.data.splits import folds
 from framescore.errors import InputError, listing
+from framescore.recordings.cache import Cache
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.recordings.splits import folds
+from framescore.registry import INPUT_ROLES, LABEL_ROLES
 from framescore.resample import span_mean
 from framescore.stream import Bags, Grid, Stream, fraction
 
 if TYPE_CHECKING:
-    from framescore.models.model import Model
+    from framescore.training.model import Model
 
 NOTHING_TO_LEARN = Problem(
     "No training row has both the inputs and the labels",
@@ -89,7 +90,7 @@ def inspect(
         for source in sources:
             summaries += _extract(source, recordings, cache, findings)
     find_lags(summaries, findings)
-    find_company(summaries, findings)
+    find_shared_recordings(summaries, findings)
     return Inspection(summaries, findings)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from framescore.checks.correlation import LAGS, Correlation, beyond_chance, changes, correlate
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.survey import Summary
-from framescore.data.recording import LABEL_ROLES
 from framescore.errors import listing
+from framescore.registry import LABEL_ROLES
 
 LAG = Problem(
     "Likely label lag",

@@ -19,9 +19,10 @@ from framescore.checks.correlation import (
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.screening import likely_pairs
 from framescore.checks.survey import Summary
-from framescore.data.recording import LABEL_ROLES, Recording
 from framescore.errors import listing
 from framescore.progress import track
+from framescore.recordings.recording import Recording
+from framescore.registry import LABEL_ROLES
 from framescore.stream import Stream
 
 LEAK = Problem(
@@ -65,7 +66,7 @@ def _report_copies(same: Sequence[Summary], findings: Findings, remark: str = ""
     findings.add(problem, case, any(summary.matters for summary in same))
 
 
-def find_company(summaries: Sequence[Summary], findings: Findings) -> None:
+def find_shared_recordings(summaries: Sequence[Summary], findings: Findings) -> None:
     links = [
         *_sharing_files(summaries),
         *_moving_alike(summaries, findings),

@@ -9,11 +9,11 @@ import numpy as np
 
 from framescore.checks.findings import Problem
 from framescore.checks.reading import Look, Reader, Reading, log_power, runs
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
 from framescore.files import content_hash
 from framescore.media.boxes import Boxes
 from framescore.media.video import Video
+from framescore.role_files import RoleFile
 from framescore.stream import Stream
 from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.signals import one_person, open_table, read_signal

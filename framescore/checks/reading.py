@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from framescore.checks.findings import Problem
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.resample import span_mean
+from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, stretches
 
 COARSE_HZ = Fraction(5)  # at which files are compared with each other

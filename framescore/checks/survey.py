@@ -13,12 +13,14 @@ from framescore.checks import readers
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.reading import COARSE_HZ, Look, Reading, coarse, runs
 from framescore.corpora import task_entries
-from framescore.data.cache import Cache
-from framescore.data.recording import LABEL_ROLES, Recording, RoleFile
-from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.progress import track
+from framescore.recordings.cache import Cache
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.registry import LABEL_ROLES
 from framescore.resample import align
+from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, hull
 
 UNREADABLE = Problem("A file is missing or cannot be read", "", is_fault=True)

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from framescore.data.cache import Cache
+from framescore.recordings.cache import Cache
 
 
 def run(command: str, args: list[str]) -> None:
@@ -32,8 +32,8 @@ def run(command: str, args: list[str]) -> None:
 
 def _fill(args: list[str], folder: str | None, prog: str) -> Cache:
     # Lightning takes seconds to load.
-    from framescore.data.examples import fill_cache
-    from framescore.experiments.reading import ReadingConfig
+    from framescore.recordings.examples import fill_cache
+    from framescore.training.reading import ReadingConfig
 
     config = ReadingConfig(args + [f"--data.cache_dir={folder}"] * bool(folder), prog, True)
     data, models = config.datamodule, config.models()

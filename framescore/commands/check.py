@@ -3,9 +3,9 @@
 from argparse import ArgumentParser
 
 from framescore.checks.inspection import Inspection, inspect
-from framescore.data.cache import Cache
-from framescore.data.manifest import read_manifest
 from framescore.errors import InputError
+from framescore.recordings.cache import Cache
+from framescore.recordings.manifest import read_manifest
 
 
 def run(command: str, args: list[str]) -> Inspection:
@@ -23,7 +23,7 @@ def run(command: str, args: list[str]) -> Inspection:
         recordings = [recording.with_layouts({}) for recording in read_manifest(options.manifest)]
         inspection = inspect(recordings, Cache())
     else:
-        from framescore.experiments.reading import ReadingConfig  # it takes seconds to load
+        from framescore.training.reading import ReadingConfig  # it takes seconds to load
 
         rest += [f"--data.manifest={options.manifest}"] if options.manifest else []
         config = ReadingConfig(rest, parser.prog)

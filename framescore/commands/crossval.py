@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from framescore.data.examples import check_files
-from framescore.data.recording import Recording
-from framescore.data.splits import folds
-from framescore.distributed import gather, leads, say
+from framescore.distributed import gather, is_rank_zero, say
 from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics, summarise
 from framescore.evaluation.results import write_results
-from framescore.experiments.experiment import Experiment
 from framescore.files import PARTIAL_PREFIX, write_text
-from framescore.models.scorer import each_once
+from framescore.recordings.examples import check_files
+from framescore.recordings.recording import Recording
+from framescore.recordings.splits import folds
 from framescore.specs import digest
+from framescore.training.experiment import Experiment
+from framescore.training.scorer import each_once
 
 _IDENTITY_FILE = "identity.txt"
 
@@ -77,7 +77,7 @@ def evaluate(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, Any
         outcomes += experiment.test(model, test)
     outcomes = each_once(outcomes)
     metrics = summarise(outcomes, model.target.metric)
-    if leads():
+    if is_rank_zero():
         protocol = f"{len(rounds)}-fold cross-validation over groups"
         if len(rounds) == 1:
             protocol = f"trained on the train rows, evaluated on the {next(iter(rounds))} rows"
@@ -96,5 +96,5 @@ def _claim(out: Path, identity: str) -> None:
             f"{out}: it holds other files, or a run with other settings or data. "
             "Choose another `--out`, or delete it."
         )
-    if leads() and not used:
+    if is_rank_zero() and not used:
         write_text(marker, identity)

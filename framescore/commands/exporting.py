@@ -6,10 +6,10 @@ from pathlib import Path
 from framescore.commands.inputs import protect
 from framescore.corpora import task_entries
 from framescore.corpora.scores import Scores
-from framescore.data.manifest import read_manifest
 from framescore.errors import InputError
 from framescore.files import write_text
 from framescore.progress import track
+from framescore.recordings.manifest import read_manifest
 
 
 def run(command: str, args: list[str]) -> None:

@@ -13,12 +13,13 @@ from jsonargparse import ArgumentParser
 
 from framescore import TASK_PACKAGES
 from framescore.commands.inputs import named_recordings, protect, require_distinct
-from framescore.data.recording import LABEL_ROLES, Recording
-from framescore.data.source import Source
 from framescore.errors import InputError, listing
 from framescore.files import PARTIAL_PREFIX, content_hash, write_text
 from framescore.lazy import resolve
 from framescore.progress import track
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.registry import LABEL_ROLES
 from framescore.specs import digest
 from framescore.threads import in_threads
 

@@ -8,11 +8,11 @@ from framescore.corpora import task_entries
 from framescore.corpora.corpus import Corpus
 from framescore.corpora.draft import Draft
 from framescore.corpora.folder import FOLDER
-from framescore.data.manifest import read_manifest
-from framescore.data.recording import is_role
 from framescore.errors import InputError
 from framescore.files import atomic, write_text
 from framescore.names import natural
+from framescore.recordings.manifest import read_manifest
+from framescore.registry import is_role
 
 _MARKER = "README.txt"
 _MARKER_TEXT = "Written by `framescore import`, which replaces this folder if it is run again.\n"

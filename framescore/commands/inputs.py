@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from framescore.data.manifest import read_manifest
-from framescore.data.recording import Recording, is_role
 from framescore.errors import InputError, listing
 from framescore.names import stem_and_suffix
+from framescore.recordings.manifest import read_manifest
+from framescore.recordings.recording import Recording
+from framescore.registry import is_role
 
 
 def named_recordings(

@@ -40,7 +40,7 @@ def _load(command: str) -> Callable[[str, list[str]], object]:
     return resolve(f"framescore.commands.{_COMMANDS[command][0]}")
 
 
-def _load_for_good(command: str) -> None:
+def _import_without_gc(command: str) -> None:
     """Imports make a million objects that never die. Searching them for garbage takes seconds."""
     gc.disable()
     try:
@@ -63,10 +63,10 @@ def run(args: Sequence[str]) -> None:
 def main(args: Sequence[str] | None = None) -> None:
     try:
         if args is None and sys.argv[1:] and sys.argv[1] in _COMMANDS:
-            _load_for_good(sys.argv[1])
+            _import_without_gc(sys.argv[1])
         run(sys.argv[1:] if args is None else args)
         if distributed := sys.modules.get("framescore.distributed"):  # only if it was needed
-            distributed.part_company()
+            distributed.destroy_process_group()
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     except (InputError, OSError) as fault:

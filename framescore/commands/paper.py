@@ -14,19 +14,20 @@ from framescore import TASK_PACKAGES
 from framescore.commands import training
 from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
 from framescore.commands.sweep import sweep
-from framescore.data.manifest import read_manifest
-from framescore.data.recording import LABEL_ROLES, Recording
-from framescore.distributed import gather, leads, say
+from framescore.distributed import gather, is_rank_zero, say
 from framescore.errors import InputError, listing
 from framescore.evaluation.metrics import format_metrics
 from framescore.evaluation.results import write_json
-from framescore.experiments.cli import MODEL_FILE, RESUME_FILE
-from framescore.experiments.experiment import HARDWARE_OPTIONS, Experiment, as_arguments
-from framescore.experiments.presets import find_config
 from framescore.files import content_hash
 from framescore.lazy import resolve
 from framescore.papers import Paper, Sweep, System
+from framescore.recordings.manifest import read_manifest
+from framescore.recordings.recording import Recording
+from framescore.registry import LABEL_ROLES
 from framescore.specs import digest
+from framescore.training.cli import MODEL_FILE, RESUME_FILE
+from framescore.training.experiment import HARDWARE_OPTIONS, Experiment, as_arguments
+from framescore.training.presets import find_config
 
 PAPER_FILE = "paper.json"
 
@@ -51,7 +52,7 @@ def run(command: str, args: list[str], report: bool = True) -> None:
     if not isinstance(options.options, dict) or set(options.options) - names:
         parser.error(f"--options takes settings for {', '.join(sorted(names))}")
     _Run(paper, options, shared).everything()
-    if report and leads():
+    if report and is_rank_zero():
         resolve("framescore.commands.report:run")("report", [str(options.out)])
 
 
@@ -85,7 +86,7 @@ class _Run:
             ],
             "sweeps": [{"title": s.title, "folder": f"sweeps/{s.name}"} for s in sweeps],
         }
-        if leads():
+        if is_rank_zero():
             write_json(self.out / PAPER_FILE, contents)
 
     def _evaluate(self, system: System) -> str | None:

@@ -5,14 +5,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from framescore.commands.inputs import named_recordings, protect, require_distinct
-from framescore.data.cache import Cache
-from framescore.data.examples import prepare, require_files
-from framescore.data.recording import Recording
 from framescore.errors import InputError, listing
 from framescore.evaluation.score_files import write_scores
-from framescore.models.checkpoint import load_model
-from framescore.models.scorer import Scorer
+from framescore.predictors.checkpoint import load_model
 from framescore.progress import track
+from framescore.recordings.cache import Cache
+from framescore.recordings.examples import prepare, require_files
+from framescore.recordings.recording import Recording
+from framescore.training.scorer import Scorer
 
 _TURN_FORMATS = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
 

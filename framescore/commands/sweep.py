@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
-from framescore.data.recording import Recording
-from framescore.distributed import leads, say
+from framescore.distributed import is_rank_zero, say
 from framescore.evaluation.metrics import format_metrics
 from framescore.evaluation.results import write_json
-from framescore.experiments.experiment import Experiment
+from framescore.recordings.recording import Recording
+from framescore.training.experiment import Experiment
 
 SWEEP_FILE = "sweep.json"
 
@@ -48,5 +48,5 @@ def sweep(
         if verbose:
             say(f"{setting} = {value}\n{format_metrics(metrics)}")
         points.append({"value": value, "folder": str(number), "metrics": metrics})
-    if leads():
+    if is_rank_zero():
         write_json(out / SWEEP_FILE, {"setting": setting, "points": points})

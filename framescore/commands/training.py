@@ -8,11 +8,11 @@ from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics
 from framescore.evaluation.results import write_json, write_results
 from framescore.evaluation.score_files import write_outcomes
-from framescore.experiments.cli import CLI, MODEL_FILE, RESUME_FILE
-from framescore.experiments.experiment import members_of
-from framescore.models.checkpoint import load_model, read_checkpoint, write_checkpoint
-from framescore.models.model import Model
-from framescore.models.scorer import Scorer
+from framescore.predictors.checkpoint import load_model, read_checkpoint, write_checkpoint
+from framescore.training.cli import CLI, MODEL_FILE, RESUME_FILE
+from framescore.training.experiment import members_of
+from framescore.training.model import Model
+from framescore.training.scorer import Scorer
 
 
 class TrainingCLI(CLI):

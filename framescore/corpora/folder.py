@@ -5,10 +5,10 @@ from pathlib import Path
 
 from framescore.corpora.corpus import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Corpus, walk
 from framescore.corpora.draft import Draft
-from framescore.data.recording import INPUT_ROLES, LABEL_ROLES
 from framescore.errors import InputError, listing
 from framescore.names import stem_and_suffix
 from framescore.progress import track
+from framescore.registry import INPUT_ROLES, LABEL_ROLES
 from framescore.tables.clock import stem_and_unit, time_columns
 from framescore.tables.reading import read_table
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from framescore.data.recording import LABEL_ROLES, Recording
 from framescore.errors import InputError, listing
+from framescore.recordings.recording import Recording
+from framescore.registry import LABEL_ROLES
 from framescore.resample import hold_missing
 from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.reading import read_table

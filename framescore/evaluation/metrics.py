@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from framescore.data.recording import Recording
 from framescore.evaluation.statistics import METRICS, Weighted, defined, divide, estimate, measure
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream
 
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import pandas as pd
 
-from framescore.data.cache import Cache
 from framescore.evaluation.metrics import Outcome
 from framescore.evaluation.score_files import write_outcomes
 from framescore.files import atomic, content_hash, write_text
-from framescore.models.scorer import Scorer
+from framescore.recordings.cache import Cache
 from framescore.specs import class_path
+from framescore.training.scorer import Scorer
 
 
 def write_json(path: Path, value: Any) -> None:

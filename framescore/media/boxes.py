@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
+from framescore.role_files import RoleFile
 from framescore.stream import stretches
 from framescore.tables.reading import Table, read_table
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from framescore.data.recording import LABEL_ROLES
+from framescore.registry import LABEL_ROLES
 from framescore.report.folders import Run, Section, read_folder
 
 _TASKS = {"auc": "Speaking", "ccc": "Emotion"}

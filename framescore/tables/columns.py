@@ -5,8 +5,9 @@ import re
 
 import numpy as np
 
-from framescore.data.recording import LABEL_ROLES, RoleFile
 from framescore.errors import InputError, listing
+from framescore.registry import is_label_role
+from framescore.role_files import RoleFile
 from framescore.tables.clock import stem_and_unit, time_columns
 from framescore.tables.reading import Table
 
@@ -38,7 +39,7 @@ def choose_columns(table: Table, file: RoleFile, one_channel: bool) -> list[str]
     remedy = f"Name them in `data.tables.{file.role}.columns`."
     bare = {name: bare_name(name) for name in table.order}
     own = _SPEAKING_NAMES if file.role == "labels" else {file.role.removesuffix("_raters")}
-    is_input = file.role not in LABEL_ROLES
+    is_input = not is_label_role(file.role)
     labels = {table.find(column) for column in file.label_columns or ()} - {None}
     foreign = _LABEL_NAMES if is_input else (_SPEAKING_NAMES - {"label"} | _RATING_NAMES) - own
     known = {name for name in table.order if bare[name] in foreign}

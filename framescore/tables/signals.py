@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from framescore.data.recording import LABEL_ROLES, Layout, RoleFile
 from framescore.errors import InputError, listing
+from framescore.registry import is_label_role
+from framescore.role_files import Layout, RoleFile
 from framescore.stream import Stream, fraction
 from framescore.tables.clock import (
     is_time_name,
@@ -33,7 +34,7 @@ def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
         values[np.isin(values, np.array(codes, np.float32))] = np.nan
     if "success" in table.cells:  # OpenFace leaves numbers in the rows where it lost the face
         values[table.numbers("success") == 0] = np.nan
-    elif len(names) >= ZERO_ROW_CHANNELS and file.role not in LABEL_ROLES:
+    elif len(names) >= ZERO_ROW_CHANNELS and not is_label_role(file.role):
         suspects = np.flatnonzero(values[:, 0] == 0)
         values[suspects[~values[suspects].any(axis=1)]] = np.nan
     return place_rows(table, file, values, tuple(names))
@@ -68,7 +69,7 @@ def open_table(file: RoleFile, single_precision: bool = False) -> tuple[Table, R
             file = replace(file, layout=replace(layout, rate_hz=None))
     words = [column_name(code) for code in layout.missing or () if isinstance(code, str)]
     table = replace(table, blanks=(*table.blanks, *words))
-    return _with_sewa_names(table) if file.role in LABEL_ROLES else table, file
+    return _with_sewa_names(table) if is_label_role(file.role) else table, file
 
 
 def _with_sewa_names(table: Table) -> Table:

@@ -9,8 +9,8 @@ from praatio.utilities.constants import INTERVAL_TIER
 from praatio.utilities.errors import PraatioException
 from praatio.utilities.textgrid_io import parseTextgridStr
 
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError, listing
+from framescore.role_files import RoleFile
 
 _TEXT = r'"(?:[^"]|"")*"'
 # What the two forms share: texts, flags and free-standing numbers.

@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from framescore.data.recording import Recording
 from framescore.errors import InputError
-from framescore.live import Feed, LiveSource, joined
+from framescore.predictors.live import Feed, LiveSource, joined
+from framescore.recordings.recording import Recording
 from framescore.resample import align
 from framescore.stream import Grid, Stream, fraction, frames_in
 from framescore.tables.signals import MAX_RATE_HZ, read_signal

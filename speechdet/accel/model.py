@@ -9,16 +9,16 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.functional import binary_cross_entropy_with_logits as _cross_entropy
 
-from framescore.data.examples import Example
-from framescore.data.modules import WindowData
-from framescore.data.windows import Batchable, Windows
 from framescore.distributed import shared_seed
 from framescore.errors import InputError
-from framescore.models.forest import Forest
-from framescore.models.scorer import Scorer
-from framescore.models.steps import BURST_STEPS, can_step_by_hand
+from framescore.predictors.forest import Forest
+from framescore.recordings.examples import Example
 from framescore.resample import hold_missing, span_mean
 from framescore.stream import Stream, Timed, frames_in
+from framescore.training.data import WindowData
+from framescore.training.scorer import Scorer
+from framescore.training.steps import BURST_STEPS, can_step_by_hand
+from framescore.training.windows import Batchable, Windows
 from speechdet.accel.augmentation import random_mixing
 from speechdet.accel.network import MIN_FRAMES, AccelNet
 from speechdet.accel.sequence import SequenceHead, Sequences

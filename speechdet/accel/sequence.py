@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from framescore.data.windows import Windows
+from framescore.training.windows import Windows
 
 SCORES_A_SEQUENCE = 16
 _UNITS = 32

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.resample import resample
 from framescore.stream import Stream, frames_in
 from framescore.tables.signals import read_signal

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from framescore.models.projection import Projection
+from framescore.predictors.projection import Projection
 from speechdet.fisher.encoding import FisherVector, Normalisation
 from speechdet.fisher.mixture import DiagonalMixture
 from speechdet.fisher.statistics import Blocks, chunk_rows, merge

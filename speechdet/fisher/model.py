@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from framescore.data.examples import Example
 from framescore.distributed import say, shared_seed
 from framescore.errors import InputError
-from framescore.models.scorer import Scorer
+from framescore.recordings.examples import Example
 from framescore.stream import Bags, Stream, fraction
+from framescore.training.scorer import Scorer
 from speechdet.fisher.classifier import WindowClassifier
 from speechdet.fisher.encoding import Normalisation
 from speechdet.fisher.training import LabelledWindows, fit_mixture, fit_svm

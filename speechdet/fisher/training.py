@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from framescore.data.recording import Recording
-from framescore.data.splits import deal_folds
 from framescore.distributed import shard
 from framescore.errors import InputError
 from framescore.progress import track
+from framescore.recordings.recording import Recording
+from framescore.recordings.splits import deal_folds
 from framescore.stream import Bags
 from speechdet.fisher import svm
 from speechdet.fisher.classifier import WindowClassifier

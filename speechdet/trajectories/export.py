@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from framescore.data.recording import Recording
+from framescore.recordings.recording import Recording
 from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH
 from speechdet.trajectories.preview import write_preview
 from speechdet.trajectories.scene import Scene, people_in

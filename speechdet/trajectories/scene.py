@@ -8,12 +8,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from framescore.data.recording import Recording
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes
 from framescore.media.crops import crop
 from framescore.media.video import MAX_RATE_HZ, CutDetector, Video
 from framescore.progress import track
+from framescore.recordings.recording import Recording
 from framescore.stream import fraction
 from speechdet.trajectories import layout
 from speechdet.trajectories.extract import Extractor, check_settings, set_time_fractions

@@ -6,10 +6,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.media.video import Video
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.role_files import RoleFile
 from framescore.stream import Bags, fraction
 from speechdet.trajectories import layout
 from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH, check_settings

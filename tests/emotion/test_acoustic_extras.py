@@ -8,9 +8,9 @@ import torch
 
 import emotion
 from emotion.acoustic import encoder
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.specs import describe, digest, rebuild
 
 RATE = 16000

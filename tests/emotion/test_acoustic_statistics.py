@@ -8,8 +8,8 @@ import emotion
 from emotion.acoustic.export import extract_acoustic
 from emotion.acoustic.spans import spans, window_sums
 from emotion.frontend import waveform
-from framescore.data.recording import Recording
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
 
 RATE = 8000
 

@@ -10,8 +10,9 @@ import soundfile
 from emotion.audio.resample import resample_chunks
 from emotion.audio.source import read_audio
 from emotion.frontend.source import FrontEnd
-from framescore.data.recording import Recording, RoleFile
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.role_files import RoleFile
 
 
 def sweep(rate, seconds=2.0):

@@ -22,11 +22,11 @@ from emotion.bottleneck.schedule import Phase
 from emotion.bottleneck.source import at_rate
 from emotion.demo import speech
 from framescore.commands.main import run
-from framescore.data.cache import Cache
-from framescore.data.examples import prepare
-from framescore.data.manifest import read_manifest
 from framescore.errors import InputError
-from framescore.models.checkpoint import load_model, read_checkpoint, write_checkpoint
+from framescore.predictors.checkpoint import load_model, read_checkpoint, write_checkpoint
+from framescore.recordings.cache import Cache
+from framescore.recordings.examples import prepare
+from framescore.recordings.manifest import read_manifest
 from framescore.resample import align
 from framescore.specs import describe, digest, rebuild
 from framescore.stream import Stream

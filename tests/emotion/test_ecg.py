@@ -11,8 +11,8 @@ from emotion.demo import ecg as demo
 from emotion.features import ecg
 from emotion.features.ecg import NAMES, EcgFeatures
 from emotion.features.heartbeats import find_heartbeats
-from framescore.data.recording import Recording
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream
 
 

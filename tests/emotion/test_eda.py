@@ -8,7 +8,7 @@ from emotion.features import eda
 from emotion.features.eda import NAMES, EdaFeatures, excursions
 from emotion.features.windows import window_moments
 from framescore.commands.main import run
-from framescore.data.recording import Recording
+from framescore.recordings.recording import Recording
 
 
 def test_window_moments_equal_scipy():

@@ -9,8 +9,8 @@ import soundfile
 
 import emotion
 from emotion.export import extract_front_end, write_stream
-from framescore.data.recording import Recording
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream
 
 VALUES = np.random.default_rng(0).normal(size=(1234, 3)).astype(np.float32)

@@ -13,9 +13,9 @@ from emotion.demo import face as demo
 from emotion.features.face_appearance import FaceAppearance, cut_faces
 from emotion.features.face_geometry import NAMES, FaceGeometry
 from emotion.features.face_shape import MEAN_SHAPE
-from framescore.data.recording import Recording
 from framescore.errors import InputError
 from framescore.media.video import Video, write_video
+from framescore.recordings.recording import Recording
 
 SMALL = FaceAppearance(face_pixels=32, sketch_size=128)
 VALENCE = np.sin(np.arange(500) / 20)

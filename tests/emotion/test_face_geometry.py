@@ -6,8 +6,9 @@ import pytest
 
 from emotion.features.face_geometry import NAMES, FaceGeometry
 from emotion.features.face_shape import INNER_OF_68, MEAN_SHAPE
-from framescore.data.recording import Layout, Recording
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.role_files import Layout
 
 
 def faces(frames=50, seed=0):

@@ -10,8 +10,8 @@ from emotion.frontend import source, waveform
 from emotion.frontend.features import NAMES, as_waveform, pitch_chunks
 from emotion.frontend.kaldi_pitch import track_kaldi_pitch
 from emotion.frontend.viterbi import JumpViterbi
-from framescore.data.recording import Recording
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
 
 F0, PROBABILITY, RAPT_F0, KALDI_SLOPE = map(
     NAMES.index, ("f0_hz", "voicing_probability", "rapt_f0_hz", "kaldi_log_f0_slope")

@@ -5,8 +5,8 @@ import pytest
 import soundfile
 
 from emotion import AcousticStatistics, LiveAcousticStatistics
-from framescore.data.recording import Recording
-from framescore.live import joined
+from framescore.predictors.live import joined
+from framescore.recordings.recording import Recording
 
 RATE = 16000
 

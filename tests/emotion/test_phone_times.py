@@ -6,8 +6,9 @@ import pytest
 from praatio.textgrid import IntervalTier, Textgrid
 
 from emotion.bottleneck.phones import Phones, class_code, label_frames
-from framescore.data.recording import Recording, RoleFile
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.role_files import RoleFile
 from framescore.tables.textgrid import Interval
 
 

@@ -7,9 +7,9 @@ from support import crossval, smooth_noise
 
 from emotion.features.table import FeatureTable
 from framescore.commands.main import run
-from framescore.data.manifest import read_manifest
 from framescore.errors import InputError
 from framescore.media.video import write_video
+from framescore.recordings.manifest import read_manifest
 from framescore.tables.reading import read_table
 from framescore.tables.signals import read_signal
 

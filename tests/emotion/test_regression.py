@@ -12,7 +12,7 @@ from emotion.context import context_basis, stack_context
 from emotion.regression import readout
 from emotion.regression.equations import NormalEquations
 from framescore.commands.main import run
-from framescore.models.checkpoint import load_model
+from framescore.predictors.checkpoint import load_model
 
 
 def stacked(features, frames, step=1, coefficients=None):

@@ -9,11 +9,11 @@ import pytest
 
 from framescore import files
 from framescore.commands.main import run
-from framescore.data.cache import Cache
-from framescore.data.examples import prepare
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.cache import Cache
+from framescore.recordings.examples import prepare
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.stream import Stream
 
 READS = []

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from framescore.data.recording import Layout, RoleFile
 from framescore.errors import InputError
+from framescore.role_files import Layout, RoleFile
 from framescore.tables.clock import regularise
 from framescore.tables.signals import read_signal
 

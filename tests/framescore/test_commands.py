@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from framescore.commands.main import main, run
 from framescore.errors import InputError
-from framescore.models.checkpoint import load_model
+from framescore.predictors.checkpoint import load_model
 from speechdet.demo.corpus import simulate
 
 QUICK = ["--trainer.max_epochs=16", "--data.batch_size=16"]

@@ -12,8 +12,8 @@ from support import QUIET, SMALL_EXTRACTOR, SMALL_MIXTURE, SMALLER, edited, fit,
 from emotion.acoustic.pretrained import PretrainedEncoder
 from framescore.commands.main import run
 from framescore.errors import InputError
-from framescore.experiments.experiment import as_arguments
-from framescore.experiments.presets import preset_names
+from framescore.training.experiment import as_arguments
+from framescore.training.presets import preset_names
 
 encode = PretrainedEncoder.frames
 PAPER_PRESETS = [name for name in preset_names() if "/paper/" in name]

@@ -17,8 +17,8 @@ import torch
 from support import ROOT, SMALLER, crossval, edited
 
 from framescore.commands.main import run
-from framescore.experiments.experiment import as_arguments
-from framescore.experiments.presets import preset_names
+from framescore.training.experiment import as_arguments
+from framescore.training.presets import preset_names
 from tests.emotion.test_rating_corpora import avec2016
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,8 +1,8 @@
 import pytest
 
 from framescore.commands.main import run
-from framescore.data.manifest import read_manifest
 from framescore.errors import InputError
+from framescore.recordings.manifest import read_manifest
 
 ACCEL, TURNS = "time,x,y,z\n0,1,2,3\n1,2,3,1\n", "start,end\n1,2\n"
 RATERS, CURVE = "time;a;b\n0;1;2\n1;2;1\n", "time,value\n0,1\n1,0\n"

@@ -19,8 +19,8 @@ from support import (
 )
 
 from framescore.commands.main import run
-from framescore.fusion.heads import LinearHead
-from framescore.models.checkpoint import load_model
+from framescore.predictors.checkpoint import load_model
+from framescore.predictors.fusion_heads import LinearHead
 
 
 def members_of_known_worth(rng, frames, person):

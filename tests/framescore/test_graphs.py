@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from emotion.demo.speech import write_phone_corpus
 from framescore.commands.training import run
-from framescore.models import graphs, steps
+from framescore.training import graphs, steps
 
 aten = torch.ops.aten
 NEED_THE_HOST = {aten._local_scalar_dense, aten.nonzero, aten.masked_select, aten.lift_fresh}

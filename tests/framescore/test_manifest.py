@@ -3,8 +3,8 @@ from fractions import Fraction
 
 import pytest
 
-from framescore.data.manifest import read_manifest
 from framescore.errors import InputError
+from framescore.recordings.manifest import read_manifest
 
 PLAIN = (
     "id,subject,group,split,fold,accel,accel_offset,accel_drift,labels,labels_key\n"

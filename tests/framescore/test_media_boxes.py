@@ -5,11 +5,11 @@ import cv2
 import numpy as np
 import pytest
 
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes, steady
 from framescore.media.crops import crop
 from framescore.media.video import Video
+from framescore.role_files import RoleFile
 
 
 def video_with(timestamps):

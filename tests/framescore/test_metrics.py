@@ -4,9 +4,9 @@ import torch
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from torchmetrics.functional import concordance_corrcoef
 
-from framescore.data.recording import Recording
 from framescore.evaluation.metrics import Outcome, summarise
 from framescore.evaluation.statistics import METRICS, best_threshold, measure
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream
 
 

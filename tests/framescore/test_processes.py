@@ -20,9 +20,9 @@ from support import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from framescore.experiments.experiment import as_arguments
-from framescore.experiments.presets import preset_names
-from framescore.models.checkpoint import load_model
+from framescore.predictors.checkpoint import load_model
+from framescore.training.experiment import as_arguments
+from framescore.training.presets import preset_names
 
 TWO = ["--trainer.devices=2", "--trainer.strategy=ddp", *QUIET]
 RUN = "runs/lightning_logs/version_0"

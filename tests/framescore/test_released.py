@@ -12,7 +12,7 @@ from support import ROOT, lightning, write_config, write_table
 
 from framescore.commands.main import run
 from framescore.errors import InputError
-from framescore.models.checkpoint import read_checkpoint, write_checkpoint
+from framescore.predictors.checkpoint import read_checkpoint, write_checkpoint
 
 RELEASED = ROOT / "tests" / "released"
 ROLES = {

@@ -13,11 +13,11 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 
 from framescore.commands.main import run
-from framescore.data.recording import Recording
 from framescore.errors import InputError
 from framescore.evaluation.metrics import Outcome, summarise
 from framescore.evaluation.results import write_json, write_results
 from framescore.evaluation.statistics import resamples
+from framescore.recordings.recording import Recording
 from framescore.report import figures
 from framescore.report.charts import SIDE, Axis
 from framescore.report.comparison import System, difference

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from framescore.data.recording import Layout, Recording, RoleFile
 from framescore.errors import InputError
+from framescore.recordings.recording import Recording
+from framescore.role_files import Layout, RoleFile
 from framescore.tables.signals import read_signal
 
 ROWS = np.arange(40)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from framescore.data.recording import Recording
-from framescore.data.splits import folds, hold_out, inner_folds
+from framescore.recordings.recording import Recording
+from framescore.recordings.splits import folds, hold_out, inner_folds
 
 
 def corpus(seed):

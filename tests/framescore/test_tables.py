@@ -5,8 +5,8 @@ import io
 import numpy as np
 import pytest
 
-from framescore.data.recording import Layout, RoleFile
 from framescore.errors import InputError
+from framescore.role_files import Layout, RoleFile
 from framescore.tables import cells
 from framescore.tables.reading import MAX_COLUMNS, read_table
 from framescore.tables.signals import read_signal

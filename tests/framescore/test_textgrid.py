@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from framescore.data.recording import RoleFile
 from framescore.errors import InputError
+from framescore.role_files import RoleFile
 from framescore.tables.textgrid import read_tier, read_tiers
 
 LABELS = ["", "a", "ʃʰ", 'he said "no"', '"', "two\nlines", 'ends "quoted"\nand goes on', "x = 1"]

@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from framescore.models.smoothing import median_filter
+from framescore.predictors.smoothing import median_filter
 from framescore.resample import align, hold_missing, resample, span_mean
 from framescore.stream import Grid, Stream, frames_in
 

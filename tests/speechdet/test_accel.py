@@ -9,8 +9,8 @@ from support import ROOT, crossval, fit, pooled
 from torch import nn
 
 from framescore.commands.main import run
-from framescore.models.checkpoint import load_model
-from framescore.models.forest import Forest
+from framescore.predictors.checkpoint import load_model
+from framescore.predictors.forest import Forest
 from framescore.stream import Stream
 from speechdet import AccelCNN
 from speechdet.accel.augmentation import random_mixing

@@ -12,7 +12,7 @@ import torch
 
 from framescore.commands.main import main
 from framescore.errors import InputError
-from framescore.models.checkpoint import load_model
+from framescore.predictors.checkpoint import load_model
 from framescore.stream import Bags
 from speechdet import FisherVectorSVM
 from speechdet.trajectories import layout

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from framescore.data.recording import Recording
+from framescore.recordings.recording import Recording
 from framescore.stream import Bags
 from speechdet.fisher.classifier import WindowClassifier
 from speechdet.fisher.training import LabelledWindows

@@ -6,10 +6,11 @@ import pytest
 from praatio import textgrid
 from pympi import Eaf
 
-from framescore.data.cache import Cache
-from framescore.data.manifest import read_manifest
-from framescore.data.recording import Layout, Recording, RoleFile
 from framescore.errors import InputError
+from framescore.recordings.cache import Cache
+from framescore.recordings.manifest import read_manifest
+from framescore.recordings.recording import Recording
+from framescore.role_files import Layout, RoleFile
 from framescore.stream import Grid
 from speechdet.label_values import rasterise
 from speechdet.labels import Speaking, SpeakingLabels

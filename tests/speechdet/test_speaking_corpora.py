@@ -7,10 +7,10 @@ from sklearn.metrics import roc_auc_score
 from support import crossval
 
 from framescore.commands.main import run
-from framescore.data.manifest import read_manifest
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes
 from framescore.media.video import Video, write_video
+from framescore.recordings.manifest import read_manifest
 from speechdet.labels import SpeakingLabels
 
 PEOPLE = (2, 10, 73, 5, 31, 100)  # in neither numeric nor alphabetical order

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from framescore.data.cache import Cache
-from framescore.data.recording import Recording
 from framescore.errors import InputError
 from framescore.media.video import Video, write_video
+from framescore.recordings.cache import Cache
+from framescore.recordings.recording import Recording
 from speechdet import Trajectories, dense_trajectories
 from speechdet.demo import video as simulated
 from speechdet.trajectories import layout, wang_files

@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from framescore.data.recording import Recording
+from framescore.recordings.recording import Recording
 from framescore.stream import Grid, Stream
 from speechdet.labels import Speaking, SpeakingLabels
 from speechdet.turns import find_turns, write_turns

@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from framescore.data.recording import Recording, RoleFile
-from framescore.data.source import Source
 from framescore.errors import InputError
 from framescore.files import PARTIAL_PREFIX, content_hash
 from framescore.progress import track
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.role_files import RoleFile
 from framescore.specs import digest
 from framescore.stream import Bags, Stream
 from framescore.threads import in_threads, stop_if_cancelled

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from framescore.data.source import Source
 from framescore.errors import InputError
-from framescore.models.checkpoint import load_model
-from framescore.models.scorer import Scorer
+from framescore.predictors.checkpoint import load_model
+from framescore.recordings.source import Source
 from framescore.stream import Grid, Stream, fraction
+from framescore.training.scorer import Scorer
 
 _BLANK_SECONDS = 4
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from framescore.data.cache import Cache
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError
+from framescore.recordings.cache import Cache
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.stream import Stream
 
 

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from framescore.data.examples import Example
-from framescore.data.recording import Recording
-from framescore.data.windows import Windows
 from framescore.errors import InputError, listing
-from framescore.fusion.heads import Head, LinearHead, NetworkHead
-from framescore.models.checkpoint import load_model
-from framescore.models.scorer import Scorer, by_name
+from framescore.predictors.checkpoint import load_model
+from framescore.predictors.fusion_heads import Head, LinearHead, NetworkHead
+from framescore.recordings.examples import Example
+from framescore.recordings.recording import Recording
 from framescore.resample import align, hold_missing
 from framescore.stream import Grid, Stream, frames_in, hull
+from framescore.training.scorer import Scorer, by_name
+from framescore.training.windows import Windows
 
 MAX_MEMBERS = 8  # there is a head for each subset of them
 

@@ -53,7 +53,7 @@ def check_format(checkpoint: Any) -> dict[str, Any]:
 
 def load_model(checkpoint: Path | str | dict[str, Any]) -> Any:
     """A trained model on the CPU, ready to use, from a file or from ``Model.checkpoint()``."""
-    from framescore.models.model import Model  # which needs this module to save itself
+    from framescore.training.model import Model  # which needs this module to save itself
 
     stored = checkpoint if isinstance(checkpoint, dict) else read_checkpoint(checkpoint)
     try:

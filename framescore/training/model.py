@@ -12,16 +12,17 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from framescore.data.examples import Example
-from framescore.data.modules import RecordingData
-from framescore.data.recording import Layout, Recording
-from framescore.data.source import Source
-from framescore.data.windows import Batchable
 from framescore.errors import InputError, listing
-from framescore.models.checkpoint import FORMAT_VERSION, KEY, check_format
-from framescore.models.provenance import Seen, record, refuse_overlap
-from framescore.models.steps import Steps
+from framescore.predictors.checkpoint import FORMAT_VERSION, KEY, check_format
+from framescore.recordings.examples import Example
+from framescore.recordings.provenance import Seen, record, refuse_overlap
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.role_files import Layout
 from framescore.specs import describe, digest
+from framescore.training.data import RecordingData
+from framescore.training.steps import Steps
+from framescore.training.windows import Batchable
 
 
 class Model(LightningModule):

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from framescore.data.cache import Cache
-from framescore.data.recording import Recording
-from framescore.data.source import Source
+from framescore.recordings.cache import Cache
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.stream import Stream, Timed
 
 

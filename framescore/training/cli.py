@@ -14,11 +14,11 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instant
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from framescore.data.modules import RecordingData
 from framescore.errors import InputError
-from framescore.experiments.presets import expand_configs
-from framescore.models.checkpoint import read_checkpoint, write_checkpoint
-from framescore.models.model import Model
+from framescore.predictors.checkpoint import read_checkpoint, write_checkpoint
+from framescore.training.data import RecordingData
+from framescore.training.model import Model
+from framescore.training.presets import expand_configs
 
 MODEL_FILE = "model.ckpt"
 RESUME_FILE = "last.ckpt"

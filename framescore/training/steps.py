@@ -8,7 +8,7 @@ from lightning.pytorch import Callback
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 
-from framescore.models.graphs import StepGraph
+from framescore.training.graphs import StepGraph
 
 BURST_STEPS = 32
 _GRAPH_DEVICE = "cuda"

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from framescore.data.recording import Recording, RoleFile
+from framescore.recordings.recording import Recording
+from framescore.role_files import RoleFile
 from framescore.stream import Bags, Stream
 
 if TYPE_CHECKING:
-    from framescore.models.provenance import Seen
+    from framescore.recordings.provenance import Seen
 
 
 class Source(ABC):
@@ -66,6 +67,20 @@ class Source(ABC):
         """The recording's files that the output depends on."""
         roles = (*self.roles, *self.optional_roles)
         return [recording.files[role] for role in roles if role in recording.files]
+
+    def settled(self, recordings: Sequence[Recording]) -> "Source":
+        """This source with what it would take from each file fixed, for these training rows.
+
+        A model keeps the result, so that new input is brought to what it was trained on.
+        """
+        return self
+
+    def pauses(self) -> "Source | None":
+        """For a source of speech, one that gives the seconds of the pause that each frame is in.
+
+        That is 0 during speech, and infinite where nobody has spoken.
+        """
+        return None
 
     def use_device(self, device: str) -> None:  # noqa: B027
         """Compute on this device from now on, if the source can leave the CPU."""

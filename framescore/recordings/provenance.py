@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from framescore.data.recording import Recording
-from framescore.data.source import Source
 from framescore.errors import InputError, listing
 from framescore.files import content_hash
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.specs import digest
 
 

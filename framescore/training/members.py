@@ -6,20 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from framescore.data.examples import check_files, prepare
-from framescore.data.modules import RecordingData
-from framescore.data.recording import Recording
-from framescore.data.source import Source
-from framescore.data.splits import inner_folds
 from framescore.distributed import gather, say, shard
 from framescore.errors import InputError, listing
-from framescore.fusion.model import LateFusion
-from framescore.models.provenance import refuse_overlap
-from framescore.models.scorer import Scorer
+from framescore.recordings.examples import check_files, prepare
+from framescore.recordings.provenance import refuse_overlap
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.recordings.splits import inner_folds
 from framescore.stream import Stream
+from framescore.training.data import RecordingData
+from framescore.training.fusion import LateFusion
+from framescore.training.scorer import Scorer
 
 if TYPE_CHECKING:
-    from framescore.experiments.experiment import Experiment
+    from framescore.training.experiment import Experiment
 
 
 class Members:

@@ -9,18 +9,18 @@ from typing import Any
 from lightning.pytorch import seed_everything
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from framescore.data.recording import Recording
-from framescore.data.source import Source
-from framescore.distributed import gather, leads
+from framescore.distributed import gather, is_rank_zero
 from framescore.errors import InputError
 from framescore.evaluation.metrics import Outcome
-from framescore.experiments.cli import CLI, MODEL_FILE, RESUME_FILE
-from framescore.experiments.members import Members
 from framescore.files import content_hash
-from framescore.fusion.model import LateFusion
-from framescore.models.checkpoint import load_model, write_checkpoint
-from framescore.models.scorer import Scorer
+from framescore.predictors.checkpoint import load_model, write_checkpoint
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
 from framescore.specs import digest
+from framescore.training.cli import CLI, MODEL_FILE, RESUME_FILE
+from framescore.training.fusion import LateFusion
+from framescore.training.members import Members
+from framescore.training.scorer import Scorer
 
 HARDWARE_OPTIONS = tuple(
     f"trainer.{key}"
@@ -104,7 +104,7 @@ class Experiment(CLI):
         resume = folder / "checkpoints" / RESUME_FILE
         self.trainer.fit(self.model, self.datamodule, ckpt_path=resume if resume.exists() else None)
         finished = self.model.checkpoint()
-        if leads():
+        if is_rank_zero():
             write_checkpoint(finished, folder / MODEL_FILE)
             resume.unlink(missing_ok=True)
         gather([])  # no rank looks for the file before it is there

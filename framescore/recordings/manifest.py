@@ -8,8 +8,10 @@ from difflib import SequenceMatcher, get_close_matches
 from fractions import Fraction
 from pathlib import Path
 
-from framescore.data.recording import INPUT_ROLES, LABEL_ROLES, Recording, RoleFile, is_role
 from framescore.errors import InputError, listing
+from framescore.recordings.recording import Recording
+from framescore.registry import INPUT_ROLES, LABEL_ROLES, is_role
+from framescore.role_files import RoleFile
 from framescore.tables.dialect import GROUPED
 from framescore.tables.reading import read_table
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from framescore.data.recording import Recording
 from framescore.errors import InputError, listing
+from framescore.recordings.recording import Recording
 from framescore.specs import digest
 
 

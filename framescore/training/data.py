@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
 
-from framescore.data.cache import Cache
-from framescore.data.examples import Example, check_files, prepare
-from framescore.data.manifest import read_manifest
-from framescore.data.recording import Layout, Recording, is_role
-from framescore.data.source import Source
-from framescore.data.splits import hold_out
-from framescore.data.windows import Batchable, ShuffledBatches
 from framescore.distributed import rank, world_size
 from framescore.errors import InputError, listing
-from framescore.models.provenance import overlap, refuse_overlap
+from framescore.recordings.cache import Cache
+from framescore.recordings.examples import Example, check_files, prepare
+from framescore.recordings.manifest import read_manifest
+from framescore.recordings.provenance import overlap, refuse_overlap
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.recordings.splits import hold_out
+from framescore.registry import is_role
+from framescore.role_files import Layout
+from framescore.training.windows import Batchable, ShuffledBatches
 
 if TYPE_CHECKING:
-    from framescore.models.model import Model
+    from framescore.training.model import Model
 
 
 class RecordingData(LightningDataModule):

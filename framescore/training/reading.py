@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from lightning.pytorch.cli import LightningArgumentParser
 
-from framescore.experiments.cli import CLI
-from framescore.experiments.experiment import members_of
-from framescore.models.model import Model
+from framescore.training.cli import CLI
+from framescore.training.experiment import members_of
+from framescore.training.model import Model
 
 
 class ReadingConfig(CLI):

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from framescore.data.examples import Example
-from framescore.data.recording import Recording
 from framescore.distributed import gather
 from framescore.errors import InputError, listing
 from framescore.evaluation.metrics import Outcome, logged_values, summarise
 from framescore.evaluation.statistics import best_threshold
-from framescore.models.model import Model
-from framescore.models.smoothing import median_filter
-from framescore.models.target import Target
+from framescore.predictors.smoothing import median_filter
+from framescore.predictors.target import Target
+from framescore.recordings.examples import Example
+from framescore.recordings.recording import Recording
 from framescore.stream import Stream
+from framescore.training.model import Model
 
 
 class Scorer(Model):

@@ -1,1 +1,0 @@
-"""From manifests to batches: recordings, splits, sources, the cache and DataModules."""

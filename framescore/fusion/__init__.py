@@ -1,1 +1,0 @@
-"""Late fusion: the scores of several models as the inputs of one more."""

@@ -1,1 +1,0 @@
-"""What every model shares: checkpoints, provenance, evaluation and smoothing."""

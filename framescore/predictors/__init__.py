@@ -1,0 +1,1 @@
+"""Trained models as plain modules, from streams to scores. Nothing here imports Lightning."""

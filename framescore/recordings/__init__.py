@@ -1,0 +1,1 @@
+"""Recordings: the manifest, sources, the cache, splits, and whom a model has seen."""

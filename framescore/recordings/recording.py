@@ -1,0 +1,50 @@
+"""One person's files for one stretch of time."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from framescore.registry import LABEL_ROLES
+from framescore.role_files import Layout, RoleFile
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One row of a manifest. People in one ``group`` always stay in one fold."""
+
+    id: str
+    subject: str
+    group: str
+    files: Mapping[str, RoleFile] = field(default_factory=dict)
+    split: str | None = None
+    fold: str | None = None
+    language: str | None = None
+
+    @classmethod
+    def of_files(cls, id: str, **paths: Path | str) -> "Recording":
+        """A recording outside any manifest, from paths by role."""
+        return cls(id, id, id, {role: RoleFile(Path(path), role) for role, path in paths.items()})
+
+    def part(self, role: str, key: str) -> "Recording":
+        """One person or channel of a shared file, as a recording of its own."""
+        files = {**self.files, role: replace(self.files[role], key=key)}
+        return replace(self, id=f"{self.id}_{key}", files=files)
+
+    def with_layouts(self, layouts: Mapping[str, Layout], hints: bool = False) -> "Recording":
+        """Attach table layouts by role, and mark the input files that also hold labels."""
+        files = {
+            role: replace(file, layout=layouts[role], layout_is_hint=hints)
+            if role in layouts
+            else file
+            for role, file in self.files.items()
+        }
+        places = {role: os.path.realpath(file.path) for role, file in files.items()}
+        labels = [role for role in files if role in LABEL_ROLES]
+        for role, file in files.items():
+            sharing = [files[label] for label in labels if places[label] == places[role]]
+            if sharing and role not in LABEL_ROLES:
+                named = [[label.key] if label.key else label.layout.columns for label in sharing]
+                columns = tuple(column for some in named for column in some or ())
+                files[role] = replace(file, label_columns=columns)
+        return replace(self, files=files)

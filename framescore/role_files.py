@@ -1,0 +1,66 @@
+"""One file of a recording, and how to read it."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from framescore.stream import Bags, Stream
+
+Clocked = TypeVar("Clocked", Stream, Bags)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a table that does not describe itself.
+
+    Args:
+        columns: The columns to read, by name or by position from 0.
+        time_column: The column of times, by name or position.
+        time_unit: The unit of numeric times.
+        rate_hz: Rows a second, for a table with no time column.
+        header: Whether the first row names the columns. Needed only if the names are numbers.
+        speaking: Label values that mean speaking. Every other value means not speaking.
+        missing: Values that mean no data.
+    """
+
+    columns: list[int | str] | None = None
+    time_column: int | str | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    rate_hz: float | None = None
+    header: bool | None = None
+    speaking: list[float | str] | None = None
+    missing: list[float | str] | None = None
+
+
+@dataclass(frozen=True)
+class RoleFile:
+    """A file in one role.
+
+    Attributes:
+        path: Where it is.
+        role: What it is read as.
+        key: One person's part of a shared file: a box id, tier, column or audio channel.
+        offset: Seconds added to the file's times, after the drift.
+        drift: Time t in the file is ``offset + (1 + drift) * t`` on the recording's clock.
+        layout: How to read it, if it is a table.
+        layout_is_hint: The layout comes from training, and is dropped if the table does not fit.
+        label_columns: None, unless labels are read from this file too: then the columns named
+            for them, which may be none.
+    """
+
+    path: Path
+    role: str
+    key: str | None = None
+    offset: Fraction = Fraction(0)
+    drift: Fraction = Fraction(0)
+    layout: Layout = Layout()
+    layout_is_hint: bool = False
+    label_columns: tuple[int | str, ...] | None = None
+
+    def on_clock(self, frames: Clocked) -> Clocked:
+        """From the file's own clock to the recording's."""
+        if not (self.offset or self.drift):
+            return frames
+        scale = 1 + self.drift
+        return replace(frames, rate=frames.rate / scale, start=self.offset + frames.start * scale)

@@ -1,0 +1,1 @@
+"""Training with Lightning: base modules, DataModules, configs, repeated fits and fusion."""
