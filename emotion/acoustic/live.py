@@ -19,8 +19,8 @@ from emotion.features.windows import window_width
 from emotion.frontend.kaldi_pitch import low_band_level
 from emotion.frontend.voice_activity import speech_frames
 from emotion.frontend.waveform import HOP, RATE_HZ, WINDOW, Waveform
-from framescore.predictors.live import Feed, LiveSource
 from framescore.progress import track
+from framescore.recordings.feeds import Feed, LiveSource
 from framescore.recordings.recording import Recording
 from framescore.resample import hold_missing
 from framescore.stream import Grid, Stream, fraction

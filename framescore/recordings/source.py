@@ -12,6 +12,9 @@ from framescore.stream import Bags, Stream
 if TYPE_CHECKING:
     from framescore.recordings.provenance import Seen
 
+# The pause where nobody has spoken. It is finite, since a stream's infinities count as missing.
+NO_SPEECH_SECONDS = 1e9
+
 
 class Source(ABC):
     """Reads one recording and learns nothing from any other, so its output can be cached.
@@ -78,7 +81,8 @@ class Source(ABC):
     def pauses(self) -> "Source | None":
         """For a source of speech, one that gives the seconds of the pause that each frame is in.
 
-        That is 0 during speech, and infinite where nobody has spoken.
+        That is 0 during speech, and `NO_SPEECH_SECONDS` where nobody has spoken. Look its frames
+        up by nearest time: interpolating them would invent pauses.
         """
         return None
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from framescore.errors import InputError
-from framescore.predictors.live import Feed, LiveSource, joined
+from framescore.recordings.feeds import Feed, LiveSource, joined
 from framescore.recordings.recording import Recording
 from framescore.resample import align
 from framescore.stream import Grid, Stream, fraction, frames_in

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from emotion import AcousticStatistics, LiveAcousticStatistics
-from framescore.predictors.live import joined
+from framescore.recordings.feeds import joined
 from framescore.recordings.recording import Recording
 
 RATE = 16000

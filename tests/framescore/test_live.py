@@ -14,7 +14,7 @@ from support import fit, write_table
 from emotion.demo.corpus import simulate
 from framescore import InputError, LiveScorer, load_model
 from framescore.commands.main import run
-from framescore.predictors.live import joined
+from framescore.recordings.feeds import joined
 
 
 @dataclass

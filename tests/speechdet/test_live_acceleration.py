@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from framescore.predictors.live import joined
+from framescore.recordings.feeds import joined
 from speechdet import LiveAcceleration
 
 
