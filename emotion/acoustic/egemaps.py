@@ -10,9 +10,9 @@ import numpy as np
 
 from emotion.acoustic.extras import import_extra
 from emotion.acoustic.spans import check_window, spans
-from emotion.audio.decode import probe
 from emotion.audio.source import AudioSource, read_audio
 from framescore.errors import InputError
+from framescore.media.sound import probe
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.stream import Stream, frames_in, timed_chunks

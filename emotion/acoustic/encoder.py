@@ -14,10 +14,10 @@ import torch
 
 from emotion.acoustic.pretrained import FRAME_RATE_HZ, PretrainedEncoder
 from emotion.acoustic.spans import check_window, spans, window_sums
-from emotion.audio.decode import probe
 from emotion.audio.source import AudioSource, read_audio
 from emotion.features.windows import window_width
 from framescore.errors import InputError
+from framescore.media.sound import probe
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.stream import Stream, timed_chunks

@@ -11,14 +11,14 @@ import numpy as np
 from emotion.acoustic.descriptors import Group, describe
 from emotion.acoustic.source import RATE, START_SECONDS, AcousticStatistics
 from emotion.acoustic.statistics import POOLED_FRAMES, Layout, frame_terms
-from emotion.audio.checks import check_rate, check_samples
-from emotion.audio.decode import probe
-from emotion.audio.resample import resample_chunks
 from emotion.audio.source import read_audio
 from emotion.features.windows import window_width
 from emotion.frontend.kaldi_pitch import low_band_level
 from emotion.frontend.voice_activity import speech_frames
 from emotion.frontend.waveform import HOP, RATE_HZ, WINDOW, Waveform
+from framescore.media.sample_rate import resample_chunks
+from framescore.media.sound import probe
+from framescore.media.sound_checks import check_rate, check_samples
 from framescore.progress import track
 from framescore.recordings.feeds import Feed, LiveSource
 from framescore.recordings.recording import Recording

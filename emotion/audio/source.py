@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from emotion.audio.decode import decode, probe
-from emotion.audio.resample import resample_chunks
 from framescore.errors import InputError
+from framescore.media.sample_rate import resample_chunks
+from framescore.media.sound import decode, probe
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.role_files import RoleFile

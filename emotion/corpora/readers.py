@@ -61,8 +61,8 @@ def conductance(look: Look) -> Reading:
 
 def audio(look: Look) -> Reading:
     # These load the decoders and numba, which a corpus without sound can do without.
-    from emotion.audio.decode import probe
     from emotion.audio.source import read_audio
+    from framescore.media.sound import probe
 
     info = probe(look.file.path)
     hop, rest, parts = info.rate // _LOUDNESS_HZ, np.empty(0, np.float32), []

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from emotion.audio.checks import check_rate, check_samples
-from emotion.audio.resample import resample_chunks
 from emotion.frontend.kaldi_pitch import (
     kaldi_pitch_features,
     low_band_level,
@@ -16,6 +14,8 @@ from emotion.frontend.rapt import track_rapt
 from emotion.frontend.spectra import BANDS, FFV_FILTERS, filter_bank, frequency_variation
 from emotion.frontend.waveform import RATE_HZ, Block, Waveform
 from framescore.errors import InputError
+from framescore.media.sample_rate import resample_chunks
+from framescore.media.sound_checks import check_rate, check_samples
 
 NAMES = (
     *(f"mel_{band}" for band in range(BANDS)),

@@ -54,7 +54,7 @@ def run(command: str, args: list[str]) -> None:
     if absent := [path for path in sharing if not path.is_file()]:
         raise InputError(f"{listing(absent)}: no such file.")
 
-    instantiated = parser.instantiate_classes(options)
+    instantiated = parser.instantiate(options)
     settings, out = {name: instantiated[name] for name in names}, Path(options.out)
     inputs = [file.path for recording in recordings for file in recording.files.values()]
     threaded &= all(s.reads_in_threads for s in settings.values() if isinstance(s, Source))

@@ -1,1 +1,1 @@
-"""Video files, and the people in them."""
+"""Sound and video files, and the people in them."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from framescore.errors import InputError
 from framescore.files import atomic
+from framescore.media.containers import open_container
 
 MAX_SIDE_PIXELS = 8192
 MAX_RATE_HZ = 1000
@@ -43,12 +44,13 @@ class Video:
     @classmethod
     def open(cls, path: Path) -> "Video":
         """Read the frame times and check that the file is whole; only one frame is decoded."""
+        path = Path(path)
         try:
-            with av.open(str(path)) as container:
+            with open_container(path) as container:
                 stream = _video_stream(container, path)
                 pts, timestamps = _scan(container, stream, path)
                 rate = _usual_rate(stream, timestamps, path)
-            with av.open(str(path)) as container:
+            with open_container(path) as container:
                 first = next(container.decode(video=0), None)
         except av.FFmpegError as error:
             raise InputError(
@@ -59,7 +61,7 @@ class Video:
             raise InputError(f"{path}: no frame could be decoded. Check that the file plays.")
         turns = round(first.rotation / 90) % 4
         width, height = (first.height, first.width) if turns % 2 else (first.width, first.height)
-        return cls(Path(path), rate, width, height, timestamps, turns, pts)
+        return cls(path, rate, width, height, timestamps, turns, pts)
 
     def frame_numbers(self, rate: Fraction | None = None) -> np.ndarray:
         """For each time ``i / rate``, the index of the nearest stored frame, or -1 in a gap."""
@@ -95,7 +97,7 @@ class Video:
         """Yield each stored frame with its index in ``timestamps``."""
         number = 0
         try:
-            with av.open(str(self.path)) as container:
+            with open_container(self.path) as container:
                 for count, frame in enumerate(container.decode(video=0)):
                     if self._pts is None or frame.pts is None:
                         number = count
@@ -114,11 +116,11 @@ def _video_stream(container: av.container.InputContainer, path: Path) -> av.Vide
     if not container.streams.video:
         raise InputError(f"{path}: holds no video stream. Give a video file, such as an MP4.")
     stream = container.streams.video[0]
-    if stream.codec_context is None:
+    if stream.cctx is None:
         raise InputError(f"{path}: the video's codec is unknown. Re-encode it as H.264.")
-    if max(stream.width, stream.height) > MAX_SIDE_PIXELS:
+    if max(width := stream.cctx.width, height := stream.cctx.height) > MAX_SIDE_PIXELS:
         raise InputError(
-            f"{path}: frames are {stream.width}x{stream.height}, expected at most "
+            f"{path}: frames are {width}x{height}, expected at most "
             f"{MAX_SIDE_PIXELS} pixels a side. Scale the video down."
         )
     return stream
@@ -144,7 +146,7 @@ def _scan(
         stamp = packet.dts if is_avi else packet.pts
         if stamp is not None and packet.time_base:
             end = max(end, (stamp + (packet.duration or 0)) * float(packet.time_base))
-        if packet.stream.index == stream.index and not packet.is_discard:
+        if packet.stream_index == stream.index and not packet.is_discard:
             stamps.append(stamp)
     if not stamps:
         raise InputError(f"{path}: the video has no frames. Check that the file is complete.")
@@ -164,7 +166,8 @@ def _scan(
 
 def _usual_rate(stream: av.VideoStream, timestamps: np.ndarray, path: Path) -> Fraction:
     """The header's rate if the frames bear it out; that of a variable-rate file often is not."""
-    rate = Fraction(stream.guessed_rate or 25)
+    guessed = stream.guessed_rate or Fraction(25)
+    rate = Fraction(guessed.numerator, guessed.denominator)
     if len(timestamps) > 1:
         measured = 1 / float(np.median(np.diff(timestamps)))
         if abs(measured / rate - 1) > 0.05:
@@ -214,9 +217,9 @@ def write_video(
     frames = iter(frames)
     first = next(frames)
     height, width = first.shape[0] // 2 * 2, first.shape[1] // 2 * 2
-    with atomic(path) as temporary, av.open(str(temporary), "w", format="mp4") as container:
+    with atomic(path) as temporary, av.open(temporary.absolute(), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "ultrafast"})
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = width, height, "yuv420p"
         to_yuv = av.video.reformatter.VideoReformatter()
         for image in chain([first], frames):
             frame = av.VideoFrame.from_ndarray(

@@ -181,6 +181,8 @@ class _Writer:
             }
             if isinstance(chunk, Stream):
                 self.header |= {"names": chunk.names, "outside": chunk.outside}
+        if isinstance(chunk, Stream) and chunk.reason:
+            self.header["reason"] = chunk.reason
         self._write("values", chunk.values, self.header["dtype"])
         if isinstance(chunk, Bags):
             self._write("counts", np.diff(chunk.offsets), np.int64)
@@ -211,6 +213,7 @@ def _read(entry: Path, header: dict[str, Any]) -> Stream | Bags:
     flat = np.memmap(path, dtype, "c") if os.path.getsize(path) else np.empty(0, dtype)
     values = np.asarray(flat).reshape(-1, header["width"])
     if "names" in header:
-        return Stream(values, rate, start, tuple(header["names"]), header["outside"])
+        names, reason = tuple(header["names"]), header.get("reason", "")
+        return Stream(values, rate, start, names, header["outside"], reason)
     offsets = np.concatenate([[0], np.cumsum(np.fromfile(entry / "counts", np.int64))])
     return Bags(values, offsets, np.fromfile(entry / "valid", bool), rate, start)

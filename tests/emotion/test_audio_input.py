@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from emotion.audio.resample import resample_chunks
 from emotion.audio.source import read_audio
 from emotion.frontend.source import FrontEnd
 from framescore.errors import InputError
+from framescore.media.sample_rate import resample_chunks
 from framescore.recordings.recording import Recording
 from framescore.role_files import RoleFile
 

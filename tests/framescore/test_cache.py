@@ -153,3 +153,14 @@ def test_a_large_file_is_hashed_again_only_if_it_changes(tmp_path, monkeypatch):
     path.write_bytes(b"x" * 2**22)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` does
     assert hash_in_a_new_process() != first
+
+
+def test_any_chunks_reason_is_the_loaded_streams(tmp_path):
+    class Masked(Numbers):
+        def read(self, recording):
+            for reason in ("", "not worn", ""):
+                yield Stream(np.zeros((1, 1)), 2, reason=reason)
+
+    recording = recording_of(tmp_path / "a.txt", "1")
+    assert Cache(tmp_path / "cache").load(Masked(), recording).reason == "not worn"
+    assert Cache(tmp_path / "cache").load(Numbers(2), recording).reason == ""

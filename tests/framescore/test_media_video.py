@@ -24,9 +24,9 @@ def numbers_in(frames):
 def encode(path, frames, milliseconds=None, rotation=0, codec="libx264", options=None):
     with av.open(str(path), "w", options=options or {}) as container:
         stream = container.add_stream(codec, 25, {"crf": "10"} if codec == "libx264" else {})
-        stream.height, stream.width = frames[0].shape
+        stream.cctx.height, stream.cctx.width = frames[0].shape
         if milliseconds is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            stream.cctx.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, image in enumerate(frames):

@@ -12,8 +12,9 @@ import av
 import numpy as np
 import soundfile
 
-from emotion.audio.checks import check_rate, check_samples
 from framescore.errors import InputError
+from framescore.media.containers import open_container
+from framescore.media.sound_checks import check_rate, check_samples
 
 CHUNK_SAMPLES = 1 << 17
 # Containers round timestamps to a millisecond or so, and a real gap loses a whole packet.
@@ -44,7 +45,7 @@ def probe(path: Path) -> AudioInfo:
         with _open_container(path) as container:
             stream = container.streams.audio[0]
             seconds = (container.duration or 0) / av.time_base
-            info = AudioInfo(stream.sample_rate, stream.channels, seconds)
+            info = AudioInfo(stream.cctx.sample_rate, stream.cctx.channels, seconds)
     check_rate(info.rate, path)
     return info
 
@@ -114,16 +115,13 @@ def _is_cut_short(path: Path, file: soundfile.SoundFile) -> bool:
 
 def _open_container(path: Path) -> av.container.InputContainer:
     try:
-        # A playlist must not make FFmpeg fetch anything.
-        container = av.open(
-            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-        )
+        container = open_container(path)
     except av.FFmpegError as error:
         raise InputError(
             f"{path}: not a readable audio or video file ({error.strerror}). "
             "Check that it is complete, or convert it to WAV."
         ) from error
-    if not container.streams.audio or container.streams.audio[0].codec_context is None:
+    if not container.streams.audio or container.streams.audio[0].cctx is None:
         container.close()
         raise InputError(f"{path}: no sound track that can be decoded. Give a file with audio.")
     return container
@@ -133,7 +131,7 @@ def _decode_packets(path: Path) -> Iterator[np.ndarray]:
     """Yield the first sound track on the container's clock: a late start or a gap is silence."""
     with _open_container(path) as container:
         stream = container.streams.audio[0]
-        rate, channels = stream.sample_rate, stream.channels
+        rate, channels = stream.cctx.sample_rate, stream.cctx.channels
         origin_seconds = (container.start_time or 0) / av.time_base
         to_float = av.AudioResampler(format="flt")
         position = 0
@@ -155,7 +153,7 @@ def _decode_packets(path: Path) -> Iterator[np.ndarray]:
         except av.FFmpegError as error:
             raise _damaged(path, str(error.strerror)) from error
         # Only a container with an index (`frames`) states its duration; the others estimate it.
-        stated_seconds = (stream.duration or 0) * (stream.time_base or 0)
+        stated_seconds = (stream.duration or 0) * float(stream.time_base or 0)
         if stream.frames and position / rate < stated_seconds - 0.5:
             raise _truncated(path, position / rate)
 
