@@ -1,6 +1,6 @@
 """One file of a recording, and how to read it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -47,6 +47,8 @@ class RoleFile:
         layout_is_hint: The layout comes from training, and is dropped if the table does not fit.
         label_columns: None, unless labels are read from this file too: then the columns named
             for them, which may be none.
+        given_options: The fields of a hinted layout that the user set, which are never dropped.
+        samples: A signal held in memory. If given, it is read in place of ``path``.
     """
 
     path: Path
@@ -57,6 +59,18 @@ class RoleFile:
     layout: Layout = Layout()
     layout_is_hint: bool = False
     label_columns: tuple[int | str, ...] | None = None
+    given_options: tuple[str, ...] = ()
+    samples: Stream | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def key_remedy(self) -> str:
+        """Where a message tells the user to give the key."""
+        name = f"{self.role}_key"
+        return f"in the manifest's `{name}` column, or with no manifest as `--{name}`"
+
+    def option(self, name: str) -> str:
+        """A field of ``Layout`` as a message spells it."""
+        return f"`--data.tables.{self.role}.{name}`"
 
     def on_clock(self, frames: Clocked) -> Clocked:
         """From the file's own clock to the recording's."""

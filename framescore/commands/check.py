@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 
 from framescore.checks.inspection import Inspection, inspect
+from framescore.commands.inputs import TableOptions
 from framescore.errors import InputError
 from framescore.recordings.cache import Cache
 from framescore.recordings.manifest import read_manifest
@@ -19,9 +20,9 @@ def run(command: str, args: list[str]) -> Inspection:
     parser.add_argument("--data.manifest", dest="manifest", help="the recordings")
     parser.add_argument("--quick", action="store_true", help="do not compute the model's features")
     options, rest = parser.parse_known_args(args)
-    if options.manifest and not rest:
-        recordings = [recording.with_layouts({}) for recording in read_manifest(options.manifest)]
-        inspection = inspect(recordings, Cache())
+    tables, others = TableOptions.take(rest)
+    if options.manifest and not others:
+        inspection = inspect(tables.apply(read_manifest(options.manifest)), Cache())
     else:
         from framescore.training.reading import ReadingConfig  # it takes seconds to load
 

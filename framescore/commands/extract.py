@@ -12,7 +12,13 @@ from typing import Any
 from jsonargparse import ArgumentParser
 
 from framescore import TASK_PACKAGES
-from framescore.commands.inputs import named_recordings, protect, require_distinct
+from framescore.commands.inputs import (
+    TABLE_HELP,
+    TableOptions,
+    named_recordings,
+    protect,
+    require_distinct,
+)
 from framescore.errors import InputError, listing
 from framescore.files import PARTIAL_PREFIX, content_hash, write_text
 from framescore.lazy import resolve
@@ -36,14 +42,17 @@ def run(command: str, args: list[str]) -> None:
     target, role, threaded = kinds[args[0]]
     extractor = resolve(target)
     summary = (inspect.getdoc(extractor) or "").partition("\n")[0]
-    parser = ArgumentParser(prog=f"framescore {command} {args[0]}", description=summary)
+    parser = ArgumentParser(
+        prog=f"framescore {command} {args[0]}", description=summary, epilog=TABLE_HELP
+    )
     parser.add_argument("files", nargs="*", help="FILE... or, for one recording, ROLE=FILE...")
     parser.add_argument("--manifest", help="every row of a manifest")
     parser.add_argument("--out", required=True, help="the folder for the features")
     parser.add_argument("--overwrite", action="store_true", help="replace other results")
     names = parser.add_function_arguments(extractor, skip={"recordings", "out"})
-    options = parser.parse_args(args[1:])
-    recordings = named_recordings(options.files, options.manifest, role)
+    tables, rest = TableOptions.take(args[1:])
+    options = parser.parse_args(rest)
+    recordings = tables.apply(named_recordings(options.files, options.manifest, role))
     require_distinct(recordings)
     sharing = defaultdict(list)  # a crowd's video is decoded once
     for recording in recordings:
@@ -87,7 +96,7 @@ def _identity(target: str, settings: dict[str, Any], recordings: Sequence[Record
         return content_hash(Path(value)) if is_file else value
 
     rows = [
-        [recording.id, role, known_by_content(file.path), file.key, file.offset, file.drift]
+        [recording.id, {**vars(file), "path": known_by_content(file.path)}]
         for recording in recordings
         for role, file in recording.files.items()
         if role not in LABEL_ROLES

@@ -1,7 +1,9 @@
 """Recordings named on the command line, and the files that are written for them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from framescore.errors import InputError, listing
@@ -9,6 +11,69 @@ from framescore.names import stem_and_suffix
 from framescore.recordings.manifest import read_manifest
 from framescore.recordings.recording import Recording
 from framescore.registry import is_role
+from framescore.role_files import Layout, RoleFile
+
+TABLE_HELP = (
+    "`--data.tables.ROLE.OPTION VALUE` describes a table as it does for `fit`, and `--ROLE_key "
+    "NAME` picks one column, person or channel of each file."
+)
+_TABLE_OPTION = re.compile(r"--(?:data\.tables(?:\.[\w.]+)?|(?P<role>\w+)_key)")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What a command line says about reading files: layouts and keys, by role."""
+
+    layouts: dict[str, Layout]
+    keys: dict[str, str]
+
+    @classmethod
+    def take(cls, args: Sequence[str]) -> "tuple[TableOptions, list[str]]":
+        """These options, and the other arguments."""
+        tables, keys, rest, remaining = [], {}, [], iter(args)
+        for arg in remaining:
+            option, equals, value = arg.partition("=")
+            match = _TABLE_OPTION.fullmatch(option)
+            if not match or (match["role"] and not is_role(match["role"])):
+                rest.append(arg)
+            elif not (value := value if equals else next(remaining, "")):
+                raise InputError(f"`{option}` needs a value.")
+            elif match["role"]:
+                keys[match["role"]] = value
+            else:
+                tables.append(f"{option}={value}")
+        return cls(_layouts(tables) if tables else {}, keys), rest
+
+    def apply(self, recordings: Iterable[Recording]) -> list[Recording]:
+        """Recordings with these options laid over their layouts, and keys where they had none."""
+        return [
+            replace(r, files={role: self._on(f) for role, f in r.files.items()}).with_layouts({})
+            for r in recordings
+        ]
+
+    def _on(self, file: RoleFile) -> RoleFile:
+        options = vars(self.layouts.get(file.role, Layout()))
+        given = {name: value for name, value in options.items() if value is not None}
+        return replace(
+            file,
+            key=file.key or self.keys.get(file.role),
+            layout=replace(file.layout, **given),
+            given_options=tuple(given) if file.layout_is_hint else (),
+        )
+
+
+def _layouts(args: list[str]) -> dict[str, Layout]:
+    from jsonargparse import ArgumentError, ArgumentParser  # slow to import, and seldom needed
+
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_argument("--data.tables", type=dict[str, Layout], default={})
+    try:
+        layouts = parser.parse_args(args).as_dict()["data"]["tables"]
+    except ArgumentError as error:
+        raise InputError(str(error)) from None
+    if unknown := [role for role in layouts if not is_role(role)]:
+        raise InputError(f"`data.tables` names {listing(unknown)}, which is no manifest role.")
+    return {role: Layout(**options) for role, options in layouts.items()}
 
 
 def named_recordings(

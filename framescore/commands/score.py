@@ -4,7 +4,13 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from framescore.commands.inputs import named_recordings, protect, require_distinct
+from framescore.commands.inputs import (
+    TABLE_HELP,
+    TableOptions,
+    named_recordings,
+    protect,
+    require_distinct,
+)
 from framescore.errors import InputError, listing
 from framescore.evaluation.score_files import write_scores
 from framescore.predictors.checkpoint import load_model
@@ -18,7 +24,9 @@ _TURN_FORMATS = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan"
 
 
 def run(command: str, args: list[str]) -> None:
-    parser = ArgumentParser(prog=f"framescore {command}", description="Score raw files.")
+    parser = ArgumentParser(
+        prog=f"framescore {command}", description="Score raw files.", epilog=TABLE_HELP
+    )
     parser.add_argument("model", type=Path, help="a model.ckpt")
     parser.add_argument("files", nargs="*", help="FILE... or, for one recording, ROLE=FILE...")
     parser.add_argument("--manifest", help="score every row of a manifest")
@@ -28,6 +36,7 @@ def run(command: str, args: list[str]) -> None:
     parser.add_argument("--threshold", type=float, help="for turns (default: from validation)")
     parser.add_argument("--plot", action="store_true", help="also draw each score file as a PNG")
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
+    tables, args = TableOptions.take(args)
     options = parser.parse_intermixed_args(args)
 
     model = load_model(options.model)
@@ -43,7 +52,7 @@ def run(command: str, args: list[str]) -> None:
         raise InputError(f"`--device {options.device}` is not here. Use cpu.") from None
     for source in model.sources.values():
         source.use_device(options.device)
-    recordings = _recordings(model, options.files, options.manifest)
+    recordings = _recordings(model, options.files, options.manifest, tables)
     outputs = [_outputs(recording, options) for recording in recordings]
     inputs = [file.path for recording in recordings for file in recording.files.values()]
     inputs.append(Path(options.manifest or options.model))
@@ -75,7 +84,9 @@ def _outputs(recording: Recording, options: Namespace) -> dict[str, Path]:
     return paths
 
 
-def _recordings(model: Scorer, files: list[str], manifest: str | None) -> list[Recording]:
+def _recordings(
+    model: Scorer, files: list[str], manifest: str | None, tables: TableOptions
+) -> list[Recording]:
     sources = list(model.sources.values())
     role = model.main_roles[0] if len(model.main_roles) == 1 else None
     recordings = named_recordings(files, manifest, role)
@@ -85,7 +96,7 @@ def _recordings(model: Scorer, files: list[str], manifest: str | None) -> list[R
         raise InputError(
             f"The model reads {listing(sorted(known))}, not {listing(unused) or 'these'}."
         )
-    recordings = [recording.with_layouts(model.tables, hints=True) for recording in recordings]
+    recordings = tables.apply(r.with_layouts(model.tables, hints=True) for r in recordings)
     require_files(recordings, sources)
     for source in sources:
         recordings = [

@@ -27,6 +27,8 @@ SEWA_COLUMNS = ("name", "timestamp", "arousal", "valence", "liking")
 
 def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
     """Read a table of samples, features or ratings on the file's own clock."""
+    if file.samples is not None:
+        return _from_memory(file, file.samples, one_channel)
     table, file = one_person(*open_table(file, single_precision=True))
     names = choose_columns(table, file, one_channel)
     values = table.matrix(names)
@@ -38,6 +40,18 @@ def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
         suspects = np.flatnonzero(values[:, 0] == 0)
         values[suspects[~values[suspects].any(axis=1)]] = np.nan
     return place_rows(table, file, values, tuple(names))
+
+
+def _from_memory(file: RoleFile, samples: Stream, one_channel: bool) -> Stream:
+    if not len(samples) or (one_channel and len(samples.names) != 1):
+        raise InputError(
+            f"{file.path}: the array has shape {samples.values.shape}. Give {file.role} as "
+            f"(samples, {1 if one_channel else 'channels'})."
+        )
+    values = samples.values.astype(np.float32)
+    codes = [code for code in file.layout.missing or () if not isinstance(code, str)]
+    values[np.isinf(values) | np.isin(values, np.array(codes, np.float32))] = np.nan
+    return replace(samples, values=values)
 
 
 def open_table(file: RoleFile, single_precision: bool = False) -> tuple[Table, RoleFile]:
@@ -62,10 +76,9 @@ def open_table(file: RoleFile, single_precision: bool = False) -> tuple[Table, R
             for column in named
             if column is not None
         ):
-            return open_table(
-                replace(file, layout=Layout(), layout_is_hint=False), single_precision
-            )
-        if timed and layout.time_column is None:
+            given = Layout(**{name: getattr(layout, name) for name in file.given_options})
+            return open_table(replace(file, layout=given, layout_is_hint=False), single_precision)
+        if timed and layout.time_column is None and "rate_hz" not in file.given_options:
             file = replace(file, layout=replace(layout, rate_hz=None))
     words = [column_name(code) for code in layout.missing or () if isinstance(code, str)]
     table = replace(table, blanks=(*table.blanks, *words))
@@ -161,7 +174,7 @@ def _place_by_rate(
     if file.layout.rate_hz is None:
         raise InputError(
             f"{file.path}: no time column, so the sampling rate is unknown. Add a `time` column "
-            f"or set {option}."
+            f"or name one with {file.option('time_column')}, or set {option}."
         )
     if not 0 < file.layout.rate_hz <= MAX_RATE_HZ:
         raise InputError(f"{file.path}: {option} must be above 0 and at most {MAX_RATE_HZ:,}.")
