@@ -13,7 +13,7 @@ from framescore.checks.lag import LAG
 from framescore.recordings.cache import Cache
 from framescore.recordings.manifest import read_manifest
 from framescore.recordings.recording import Recording
-from framescore.registry import LABEL_ROLES
+from framescore.registry import is_label_role
 from speechdet.demo import corpus as spoken
 
 SEEDS = range(1000, 1020)
@@ -25,7 +25,7 @@ CORPORA = {
 
 def delayed(recording: Recording) -> Recording:
     files = {
-        role: replace(file, offset=Fraction(5)) if role in LABEL_ROLES else file
+        role: replace(file, offset=Fraction(5)) if is_label_role(role) else file
         for role, file in recording.files.items()
     }
     return replace(recording, files=files)

@@ -1,35 +1,55 @@
 """Continuous arousal and valence, from audio, faces and physiology."""
 
-from framescore.lazy import lazy_attributes
+from framescore.registry import Extraction, Plugin, Role
 
-EXPORTS = {
-    "AcousticStatistics": "acoustic.source",
-    "BottleneckFeatures": "bottleneck.source",
-    "ContextRegressor": "regression.model",
-    "EcgFeatures": "features.ecg",
-    "EdaFeatures": "features.eda",
-    "EGeMAPS": "acoustic.egemaps",
-    "FaceAppearance": "features.face_appearance",
-    "FaceGeometry": "features.face_geometry",
-    "FeatureTable": "features.table",
-    "FrontEnd": "frontend.source",
-    "LiveAcousticStatistics": "acoustic.live",
-    "PhoneData": "bottleneck.data",
-    "SpeechEncoder": "acoustic.encoder",
-    "StackedBottleneck": "bottleneck.model",
-    "VoiceActivity": "frontend.source",
-    "front_end": "frontend.features",
-    "pitch": "frontend.features",
-}
-# For each kind: the function, the role of a plain file, and whether threads may share the files.
-EXTRACTORS = {
-    "frontend": ("emotion.export:extract_front_end", "audio", True),
-    "bottleneck": ("emotion.bottleneck.export:extract_bottleneck", "audio", True),
-    "acoustic": ("emotion.acoustic.export:extract_acoustic", "audio", True),
-}
-PAPER = "emotion.paper:PAPER"
-CORPORA = "emotion.corpora:LAYOUTS"
-DEMO = "emotion.demo.corpus:DEMO"
+_RATING = Role(is_label=True, describe="emotion.corpora.readers:gold")
+_RATERS = Role(is_label=True, describe="emotion.corpora.readers:raters")
 
-__all__ = list(EXPORTS)
-__getattr__ = lazy_attributes(__name__, EXPORTS)
+PLUGIN = Plugin(
+    __name__,
+    exports=[
+        "emotion.acoustic.source:AcousticStatistics",
+        "emotion.bottleneck.source:BottleneckFeatures",
+        "emotion.regression.model:ContextRegressor",
+        "emotion.features.ecg:EcgFeatures",
+        "emotion.features.eda:EdaFeatures",
+        "emotion.acoustic.egemaps:EGeMAPS",
+        "emotion.features.face_appearance:FaceAppearance",
+        "emotion.features.face_geometry:FaceGeometry",
+        "emotion.features.table:FeatureTable",
+        "emotion.frontend.source:FrontEnd",
+        "emotion.acoustic.live:LiveAcousticStatistics",
+        "emotion.bottleneck.data:PhoneData",
+        "emotion.acoustic.encoder:SpeechEncoder",
+        "emotion.bottleneck.model:StackedBottleneck",
+        "emotion.frontend.source:VoiceActivity",
+        "emotion.frontend.features:front_end",
+        "emotion.frontend.features:pitch",
+    ],
+    roles={
+        "audio": Role(is_slow=True, describe="emotion.corpora.readers:audio"),
+        "ecg": Role(describe="framescore.checks.readers:sensor"),
+        "eda": Role(describe="emotion.corpora.readers:conductance"),
+        "landmarks": Role(describe="emotion.corpora.readers:landmarks"),
+        "arousal": _RATING,
+        "valence": _RATING,
+        "arousal_raters": _RATERS,
+        "valence_raters": _RATERS,
+        "phones": Role(is_label=True, describe="emotion.corpora.readers:phones"),
+    },
+    extractors={
+        "frontend": Extraction("emotion.export:extract_front_end", "audio", True),
+        "bottleneck": Extraction("emotion.bottleneck.export:extract_bottleneck", "audio", True),
+        "acoustic": Extraction("emotion.acoustic.export:extract_acoustic", "audio", True),
+    },
+    corpora={
+        "avec2015": "emotion.corpora.recola:AVEC",
+        "avec2016": "emotion.corpora.recola:AVEC",
+        "recola": "emotion.corpora.recola:RECOLA",
+        "sewa": "emotion.corpora.sewa:SEWA",
+        "muse": "emotion.corpora.muse:MUSE",
+    },
+    papers={"emotion": "emotion.paper:PAPER"},
+    demos={"emotion": "emotion.demo.corpus:DEMO"},
+)
+__getattr__, __dir__, __all__ = PLUGIN.lazy_attributes()

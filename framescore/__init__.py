@@ -1,23 +1,37 @@
 """The shared core: streams on one clock, training, evaluation and fusion."""
 
-from framescore.lazy import lazy_attributes
+from framescore.registry import Plugin, Role
 
-TASK_PACKAGES = ("speechdet", "emotion")
+__version__ = "0.2.0"
 
-EXPORTS = {
-    "Bags": "stream",
-    "InputError": "errors",
-    "LateFusion": "training.fusion",
-    "LiveScorer": "predictors.live",
-    "Recording": "recordings.recording",
-    "RecordingData": "training.data",
-    "Scorer": "training.scorer",
-    "Source": "recordings.source",
-    "StopAtBest": "training.callbacks",
-    "Stream": "stream",
-    "WindowData": "training.data",
-    "load_model": "predictors.checkpoint",
-}
-
-__all__ = list(EXPORTS)
-__getattr__ = lazy_attributes(__name__, EXPORTS)
+PLUGIN = Plugin(
+    __name__,
+    exports=[
+        "framescore.stream:Bags",
+        "framescore.errors:InputError",
+        "framescore.training.fusion:LateFusion",
+        "framescore.predictors.live:LiveScorer",
+        "framescore.registry:Plugin",
+        "framescore.recordings.recording:Recording",
+        "framescore.training.data:RecordingData",
+        "framescore.registry:Role",
+        "framescore.training.scorer:Scorer",
+        "framescore.recordings.source:Source",
+        "framescore.training.callbacks:StopAtBest",
+        "framescore.stream:Stream",
+        "framescore.training.data:WindowData",
+        "framescore.predictors.checkpoint:load_model",
+    ],
+    roles={
+        "video": Role(
+            is_slow=True,
+            probe="framescore.media.video:Video.open",
+            describe="framescore.checks.readers:video",
+        ),
+        "boxes": Role(describe="framescore.checks.readers:boxes"),
+        "features": Role(describe="framescore.checks.readers:features"),
+        "features_*": Role(describe="framescore.checks.readers:features"),
+    },
+    corpora={"folder": "framescore.corpora.folder:FOLDER"},
+)
+__getattr__, __dir__, __all__ = PLUGIN.lazy_attributes()

@@ -1,26 +1,54 @@
 """Models and sources as plain values, for checkpoints and cache keys."""
 
 import hashlib
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from fractions import Fraction
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from framescore import TASK_PACKAGES
+from framescore import registry
 from framescore.errors import InputError
+from framescore.lazy import resolve
 from framescore.recordings.source import Source
-
-_PACKAGES = ("framescore", *TASK_PACKAGES)
 
 
 def class_path(kind: type) -> str:
-    """A class's public name if it has one, which stays put when its file moves."""
-    package = kind.__module__.partition(".")[0]
-    if package in _PACKAGES and kind.__name__ in import_module(package).EXPORTS:
-        return f"{package}.{kind.__name__}"
+    """A class's registered public name, which stays put when its file moves, or else its own."""
+    for public, target in registry.exports().items():
+        module, _, name = target.partition(":")
+        if name == kind.__name__ and getattr(sys.modules.get(module), name, None) is kind:
+            return public
     return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def find_class(name: str, base: type) -> type:
+    """The subclass of ``base`` that ``class_path`` gives this name.
+
+    Only a class that an installed plugin exports is imported, so a file never causes an import of
+    its choosing. Any other must already be defined in the running program.
+    """
+    exports = registry.exports()
+    # A class has its module's name in checkpoints from before it was registered.
+    exports |= {target.replace(":", "."): target for target in exports.values()}
+    if name in exports:
+        try:
+            found = [resolve(exports[name])]
+        except (ImportError, AttributeError) as fault:
+            raise InputError(
+                f"it names the class {name}, which failed to load: {fault}. Reinstall its package."
+            ) from fault
+    else:
+        found = [k for k in _subclasses(base) if f"{k.__module__}.{k.__qualname__}" == name]
+    if not (found and isinstance(found[-1], type) and issubclass(found[-1], base)):
+        raise InputError(
+            f"it names the class {name}, which is no {base.__name__} that an installed package "
+            "registers. Install the package that has it. If the class is your own, list it in the "
+            "`exports` of a framescore.Plugin (see docs/extending.md), or import it in Python "
+            "before the model is loaded."
+        )
+    return found[-1]  # the newest, where a notebook has defined it again
 
 
 def describe(value: Any) -> Any:
@@ -39,22 +67,8 @@ def describe(value: Any) -> Any:
 
 
 def rebuild(spec: Mapping[str, Any], base: type) -> Any:
-    """Construct a subclass of ``base`` from ``describe``'s output, with the sources inside it.
-
-    Only this project's exports, and subclasses that the running program has already defined, can
-    be named: a file never causes an import of its choosing.
-    """
-    name = str(spec["class_path"])
-    package, _, attribute = name.partition(".")
-    if package in _PACKAGES and attribute in import_module(package).EXPORTS:
-        getattr(import_module(package), attribute)
-    known = {class_path(kind): kind for kind in _subclasses(base)}
-    if name not in known:
-        raise InputError(
-            f"it names the class {name}, which is no {base.__name__} of framescore. If the class "
-            "is your own, import it and call framescore.load_model, or pass --ckpt_path."
-        )
-    return known[name](**_with_sources(spec["init_args"]))
+    """Construct a subclass of ``base`` from ``describe``'s output, with the sources inside it."""
+    return find_class(str(spec["class_path"]), base)(**_with_sources(spec["init_args"]))
 
 
 def _with_sources(value: Any) -> Any:

@@ -1,25 +1,34 @@
 """Who is speaking, from body-worn acceleration and video."""
 
-from framescore.lazy import lazy_attributes
+from framescore.registry import Extraction, Plugin, Role
 
-EXPORTS = {
-    "AccelCNN": "accel.model",
-    "Acceleration": "accel.source",
-    "DiagonalMixture": "fisher.mixture",
-    "FisherVector": "fisher.encoding",
-    "FisherVectorSVM": "fisher.model",
-    "LiveAcceleration": "accel.live",
-    "SpeakingLabels": "labels",
-    "Trajectories": "trajectories.source",
-    "dense_trajectories": "trajectories.extract",
-}
-# For each kind: the function, the role of a plain file, and whether threads may share the files.
-EXTRACTORS = {
-    "trajectories": ("speechdet.trajectories.export:extract_trajectories", "video", False)
-}
-PAPER = "speechdet.paper:PAPER"
-CORPORA = "speechdet.corpora:LAYOUTS"
-DEMO = "speechdet.demo.corpus:DEMO"
-
-__all__ = list(EXPORTS)
-__getattr__ = lazy_attributes(__name__, EXPORTS)
+PLUGIN = Plugin(
+    __name__,
+    exports=[
+        "speechdet.accel.model:AccelCNN",
+        "speechdet.accel.source:Acceleration",
+        "speechdet.fisher.mixture:DiagonalMixture",
+        "speechdet.fisher.encoding:FisherVector",
+        "speechdet.fisher.model:FisherVectorSVM",
+        "speechdet.accel.live:LiveAcceleration",
+        "speechdet.labels:SpeakingLabels",
+        "speechdet.trajectories.source:Trajectories",
+        "speechdet.trajectories.extract:dense_trajectories",
+    ],
+    roles={
+        "accel": Role(describe="framescore.checks.readers:acceleration"),
+        "trajectories": Role(is_slow=True),
+        "labels": Role(is_label=True, describe="speechdet.corpora.readers:labels"),
+    },
+    extractors={
+        "trajectories": Extraction("speechdet.trajectories.export:extract_trajectories", "video")
+    },
+    corpora={
+        "mediaeval": "speechdet.corpora.mediaeval:MEDIAEVAL",
+        "matchnmingle": "speechdet.corpora.matchnmingle:MATCHNMINGLE",
+        "conflab": "speechdet.corpora.conflab:CONFLAB",
+    },
+    papers={"speechdet": "speechdet.paper:PAPER"},
+    demos={"speechdet": "speechdet.demo.corpus:DEMO"},
+)
+__getattr__, __dir__, __all__ = PLUGIN.lazy_attributes()

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 from scipy import ndimage
 
-from emotion.ratings import DIMENSIONS, GoldStandard, RaterCurves, gold_standard, rater_agreement
+from emotion.ratings import GoldStandard, RaterCurves, gold_standard, rater_agreement
 from framescore.checks.findings import Problem
 from framescore.checks.readers import (
     CLIPPED,
@@ -15,7 +15,7 @@ from framescore.checks.readers import (
     constant_channels,
     sensor,
 )
-from framescore.checks.reading import COARSE_HZ, Look, Reader, Reading, log_power
+from framescore.checks.reading import COARSE_HZ, Look, Reading, log_power
 from framescore.errors import listing
 from framescore.resample import hold_missing
 from framescore.stream import Stream
@@ -112,14 +112,3 @@ def phones(look: Look) -> Reading:
 
     stream = look.load(Phones())
     return Reading(stream, facts={"classes": str(len(np.unique(stream.values[stream.valid])))})
-
-
-READERS: dict[str, Reader] = {
-    **dict.fromkeys(DIMENSIONS, gold),
-    **{f"{dimension}_raters": raters for dimension in DIMENSIONS},
-    "audio": audio,
-    "ecg": sensor,
-    "eda": conductance,
-    "landmarks": landmarks,
-    "phones": phones,
-}

@@ -1,9 +1,9 @@
 """All the checks, in order, for a manifest and the models that are to learn from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,9 @@ from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.recordings.splits import folds
-from framescore.registry import INPUT_ROLES, LABEL_ROLES
+from framescore.registry import is_label_role, role_names
 from framescore.resample import span_mean
 from framescore.stream import Bags, Grid, Stream, fraction
-
-if TYPE_CHECKING:
-    from framescore.training.model import Model
 
 NOTHING_TO_LEARN = Problem(
     "No training row has both the inputs and the labels",
@@ -46,6 +43,20 @@ NO_TRACKS = Problem(
 _MOST = 0.8
 
 
+class Learner(Protocol):
+    """What `check` needs to know of a model."""
+
+    @property
+    def sources(self) -> Mapping[str, Source]: ...
+
+    @property
+    def label_sources(self) -> Mapping[str, Source]: ...
+
+    def every_source(self) -> Sequence[Source]: ...
+
+    def can_learn_from(self, recording: Recording) -> bool: ...
+
+
 @dataclass(frozen=True)
 class Inspection:
     summaries: list[Summary]
@@ -56,7 +67,7 @@ class Inspection:
         rows = defaultdict(list)
         for summary in self.summaries:
             rows[summary.role].append({summary.role: summary.recording.id} | summary.facts)
-        order = [*INPUT_ROLES, *sorted(set(rows) - {*INPUT_ROLES, *LABEL_ROLES}), *LABEL_ROLES]
+        order = sorted(dict.fromkeys([*role_names(), *sorted(rows)]), key=is_label_role)
         frames = (pd.DataFrame(rows[role]).fillna("-") for role in order if role in rows)
         return "\n\n".join(frame.to_string(index=False) for frame in frames)
 
@@ -64,7 +75,7 @@ class Inspection:
 def inspect(
     recordings: Sequence[Recording],
     cache: Cache,
-    models: "Sequence[Model]" = (),
+    models: Sequence[Learner] = (),
     extract: bool = True,
 ) -> Inspection:
     """Check recordings.
@@ -83,7 +94,7 @@ def inspect(
         return not models or role in used
 
     _check_rows(recordings, models, findings)
-    summaries = survey(recordings, cache, matters, findings)
+    summaries = survey(recordings, cache, sources, matters, findings)
     _check_channels(summaries, findings)
     find_copies(summaries, findings)
     if extract and not findings.faults:
@@ -95,12 +106,12 @@ def inspect(
 
 
 def _check_rows(
-    recordings: Sequence[Recording], models: "Sequence[Model]", findings: Findings
+    recordings: Sequence[Recording], models: Sequence[Learner], findings: Findings
 ) -> None:
     def is_usable(recording: Recording) -> bool:
         if models:
             return any(model.can_learn_from(recording) for model in models)
-        return {role in LABEL_ROLES for role in recording.files} == {True, False}
+        return set(map(is_label_role, recording.files)) == {True, False}
 
     rows = [recording for recording in recordings if recording.split != "test" or recording.fold]
     if not any(is_usable(r) for r in rows if r.split in (None, "train")):

@@ -10,7 +10,7 @@ from framescore.checks.correlation import LAGS, Correlation, beyond_chance, chan
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.survey import Summary
 from framescore.errors import listing
-from framescore.registry import LABEL_ROLES
+from framescore.registry import is_label_role
 
 LAG = Problem(
     "Likely label lag",
@@ -126,13 +126,13 @@ def _kind(role: str) -> _Kind:
 def _correlations(own: Sequence[Summary]) -> Iterator[tuple[tuple, Correlation]]:
     """Each of one recording's labels with each input that could follow it."""
     moving = {s.role: s.activity for s in own if s.activity is not None and len(s.activity)}
-    for label in (role for role in moving if role in LABEL_ROLES):
+    for label in filter(is_label_role, moving):
         if label.endswith("_raters") and label.removesuffix("_raters") in moving:
             continue  # the gold standard speaks for them
         scales = _kind(label).scales
         for role, activity in moving.items():
             is_movement = role in ("accel", "video", "tracks")
-            if role in LABEL_ROLES or is_movement != (label == "labels"):
+            if is_label_role(role) or is_movement != (label == "labels"):
                 continue
             if len(activity.names) == 1 and label.startswith("valence"):
                 continue

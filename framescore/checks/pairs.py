@@ -22,7 +22,7 @@ from framescore.checks.survey import Summary
 from framescore.errors import listing
 from framescore.progress import track
 from framescore.recordings.recording import Recording
-from framescore.registry import LABEL_ROLES
+from framescore.registry import is_label_role
 from framescore.stream import Stream
 
 LEAK = Problem(
@@ -61,7 +61,7 @@ def find_copies(summaries: Sequence[Summary], findings: Findings) -> None:
 def _report_copies(same: Sequence[Summary], findings: Findings, remark: str = "") -> None:
     role, groups = same[0].role, {summary.recording.group for summary in same}
     # People who follow one script can have the same labels.
-    problem = LEAK if len(groups) > 1 and role not in LABEL_ROLES else COPY
+    problem = LEAK if len(groups) > 1 and not is_label_role(role) else COPY
     case = f"{role} of {listing(summary.recording.id for summary in same)}{remark}"
     findings.add(problem, case, any(summary.matters for summary in same))
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from framescore.checks.findings import Problem
-from framescore.checks.reading import Look, Reader, Reading, log_power, runs
+from framescore.checks.reading import Look, Reading, log_power, runs
 from framescore.errors import InputError, listing
 from framescore.files import content_hash
 from framescore.media.boxes import Boxes
@@ -158,11 +158,3 @@ def boxes(look: Look) -> Reading:
     )
     stream = file.on_clock(Stream(windows, clip.rate))
     return Reading(stream, identity=content_hash(file.path))
-
-
-READERS: dict[str, Reader] = {
-    "accel": acceleration,
-    "features": features,
-    "video": video,
-    "boxes": boxes,
-}

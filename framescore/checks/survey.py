@@ -12,13 +12,13 @@ import numpy as np
 from framescore.checks import readers
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.reading import COARSE_HZ, Look, Reading, coarse, runs
-from framescore.corpora import task_entries
 from framescore.errors import InputError
+from framescore.lazy import resolve
 from framescore.progress import track
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
-from framescore.registry import LABEL_ROLES
+from framescore.registry import is_label_role, role_of
 from framescore.resample import align
 from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, hull
@@ -78,9 +78,12 @@ class Summary:
 
 
 def survey(
-    recordings: Sequence[Recording], cache: Cache, matters: Matters, findings: Findings
+    recordings: Sequence[Recording],
+    cache: Cache,
+    sources: Sequence[Source],
+    matters: Matters,
+    findings: Findings,
 ) -> list[Summary]:
-    known = readers.READERS | task_entries("READERS")
     filled: set[Source] = set()
 
     def load(recording: Recording, source: Source) -> Any:
@@ -100,9 +103,10 @@ def survey(
             try:
                 if not file.path.is_file():
                     raise InputError(f"{file.path}: no such file ({role} of {recording.id}).")
-                if not (reader := known.get(_kind(role))):
+                if not (
+                    reading := _describe(Look(recording, file, partial(load, recording)), sources)
+                ):
                     continue
-                reading = reader(Look(recording, file, partial(load, recording)))
             except InputError as fault:
                 findings.add(UNREADABLE, str(fault), counts)
                 continue
@@ -111,6 +115,23 @@ def survey(
         summaries += own
     _check_label_values(summaries, findings)
     return summaries
+
+
+def _describe(look: Look, sources: Sequence[Source]) -> Reading | None:
+    """By its role's own function, or else as a table, or else as the source that reads it does."""
+    role = role_of(look.file.role)
+    if role.describe:
+        return resolve(role.describe)(look)
+    if role.is_slow:
+        return None
+    try:
+        return readers.sensor(look, one_channel=False)
+    except InputError:
+        own = (s for s in sources if s.available(look.recording))
+        if not (source := next((s for s in own if look.file in s.files(look.recording)), None)):
+            raise
+    output = look.load(source)
+    return Reading(output) if isinstance(output, Stream) else None
 
 
 def _kind(role: str) -> str:
@@ -164,8 +185,8 @@ def _summarise(
 
 def _compare_spans(own: Sequence[Summary], findings: Findings) -> None:
     """Set one recording's inputs against its labels, and describe the labels."""
-    labels = [summary for summary in own if summary.role in LABEL_ROLES]
-    inputs = [summary for summary in own if summary.role not in LABEL_ROLES]
+    labels = [summary for summary in own if is_label_role(summary.role)]
+    inputs = [summary for summary in own if not is_label_role(summary.role)]
     covered, met = defaultdict(list), defaultdict(list)
     for label, signal in ((label, signal) for label in labels for signal in inputs):
         ours, theirs = label.present, signal.present
@@ -205,7 +226,7 @@ def _describe_values(label: Summary, values: np.ndarray, findings: Findings) -> 
 
 def _check_label_values(summaries: Sequence[Summary], findings: Findings) -> None:
     """Labels that are the same at every moment of every recording."""
-    for role in LABEL_ROLES:
+    for role in filter(is_label_role, dict.fromkeys(summary.role for summary in summaries)):
         labels = [summary for summary in summaries if summary.role == role and role != "phones"]
         levels = {(label.facts.get("speaking"), label.facts.get("mean")) for label in labels}
         if len(levels) == 1 and all(label.activity is None for label in labels):

@@ -2,14 +2,13 @@
 
 import json
 from argparse import ArgumentParser
-from importlib import import_module
 from pathlib import Path
 
-from framescore import TASK_PACKAGES
 from framescore.errors import InputError
 from framescore.files import atomic
 from framescore.lazy import resolve
 from framescore.papers import Demo
+from framescore.registry import load_entries
 
 
 def run(command: str, args: list[str]) -> None:
@@ -21,8 +20,8 @@ def run(command: str, args: list[str]) -> None:
     out = parser.parse_args(args).out
     if out.is_dir() and any(out.iterdir()) and not (out / "simulated").is_dir():
         raise InputError(f"{out}: it holds other files. Choose another `--out`.")
-    for task in TASK_PACKAGES:
-        demo: Demo = resolve(import_module(task).DEMO)
+    demos: dict[str, Demo] = load_entries("demos", Demo)
+    for task, demo in demos.items():
         corpus = out / "simulated" / task
         print(f"\n{task}, on simulated data in {corpus}", flush=True)
         if not corpus.exists():
@@ -35,5 +34,5 @@ def run(command: str, args: list[str]) -> None:
         resolve("framescore.commands.paper:run")(
             "paper", [*arguments, "--folds=3", "--simulated"], report=False
         )
-    folders = [str(out / task) for task in TASK_PACKAGES]
+    folders = [str(out / task) for task in demos]
     resolve("framescore.commands.report:run")("report", [*folders, f"--out={out / 'report.html'}"])

@@ -4,16 +4,17 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from framescore.commands.inputs import protect
-from framescore.corpora import task_entries
+from framescore.corpora.corpus import Corpus
 from framescore.corpora.scores import Scores
 from framescore.errors import InputError
 from framescore.files import write_text
 from framescore.progress import track
 from framescore.recordings.manifest import read_manifest
+from framescore.registry import load_entries
 
 
 def run(command: str, args: list[str]) -> None:
-    layouts = task_entries("LAYOUTS")
+    layouts = {name: c for name, c in load_entries("corpora", Corpus).items() if c.export}
     parser = ArgumentParser(
         prog=f"framescore {command}", description="Write scores in a corpus's own label format."
     )

@@ -4,14 +4,12 @@ import inspect
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from jsonargparse import ArgumentParser
 
-from framescore import TASK_PACKAGES
 from framescore.commands.inputs import (
     TABLE_HELP,
     TableOptions,
@@ -25,7 +23,7 @@ from framescore.lazy import resolve
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
-from framescore.registry import LABEL_ROLES
+from framescore.registry import entries, is_label_role
 from framescore.specs import digest
 from framescore.threads import in_threads
 
@@ -33,7 +31,7 @@ _RECEIPTS = ".extracted"
 
 
 def run(command: str, args: list[str]) -> None:
-    kinds = {k: v for name in TASK_PACKAGES for k, v in import_module(name).EXTRACTORS.items()}
+    kinds = entries("extractors")
     if not args or args[0] not in kinds:
         usage = f"usage: framescore {command} KIND FILE... --out DIR\nKIND is {listing(kinds)}."
         if args[:1] in (["-h"], ["--help"]):
@@ -99,7 +97,7 @@ def _identity(target: str, settings: dict[str, Any], recordings: Sequence[Record
         [recording.id, {**vars(file), "path": known_by_content(file.path)}]
         for recording in recordings
         for role, file in recording.files.items()
-        if role not in LABEL_ROLES
+        if not is_label_role(role)
     ]
     return digest([target, {name: known_by_content(v) for name, v in settings.items()}, rows])
 

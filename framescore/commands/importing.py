@@ -4,22 +4,20 @@ import shutil
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path
 
-from framescore.corpora import task_entries
 from framescore.corpora.corpus import Corpus
 from framescore.corpora.draft import Draft
-from framescore.corpora.folder import FOLDER
 from framescore.errors import InputError
 from framescore.files import atomic, write_text
 from framescore.names import natural
 from framescore.recordings.manifest import read_manifest
-from framescore.registry import is_role
+from framescore.registry import is_role, load_entries
 
 _MARKER = "README.txt"
 _MARKER_TEXT = "Written by `framescore import`, which replaces this folder if it is run again.\n"
 
 
 def run(command: str, args: list[str]) -> None:
-    layouts: dict[str, Corpus] = {**task_entries("LAYOUTS"), "folder": FOLDER}
+    layouts: dict[str, Corpus] = load_entries("corpora", Corpus)
     parser = ArgumentParser(
         prog=f"framescore {command}",
         description="Write a manifest for a corpus in a known layout. The corpus is only read.",

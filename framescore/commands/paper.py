@@ -3,14 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
 from textwrap import indent
 from typing import Any
 
 import yaml
 
-from framescore import TASK_PACKAGES
 from framescore.commands import training
 from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
 from framescore.commands.sweep import sweep
@@ -23,7 +21,7 @@ from framescore.lazy import resolve
 from framescore.papers import Paper, Sweep, System
 from framescore.recordings.manifest import read_manifest
 from framescore.recordings.recording import Recording
-from framescore.registry import LABEL_ROLES
+from framescore.registry import entries, is_label_role
 from framescore.specs import digest
 from framescore.training.cli import MODEL_FILE, RESUME_FILE
 from framescore.training.experiment import HARDWARE_OPTIONS, Experiment, as_arguments
@@ -34,7 +32,7 @@ PAPER_FILE = "paper.json"
 
 def run(command: str, args: list[str], report: bool = True) -> None:
     parser = own_parser(command, "Run every system of a paper, and write the report.")
-    parser.add_argument("task", choices=TASK_PACKAGES)
+    parser.add_argument("task", choices=entries("papers"))
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--extractor", help="a trained bottleneck extractor's model.ckpt")
     either.add_argument("--phones", help="a manifest of phone times, to train an extractor on")
@@ -47,7 +45,7 @@ def run(command: str, args: list[str], report: bool = True) -> None:
     parser.add_argument("--no_sweeps", action="store_true", help="leave out the figures")
     parser.add_argument("--simulated", action="store_true", help="say so in the report")
     options, shared = parser.parse_known_args(args)
-    paper: Paper = resolve(import_module(options.task).PAPER)
+    paper: Paper = resolve(entries("papers")[options.task])
     names = {"extractor", *(system.name for system in paper.systems)}
     if not isinstance(options.options, dict) or set(options.options) - names:
         parser.error(f"--options takes settings for {', '.join(sorted(names))}")
@@ -121,7 +119,7 @@ class _Run:
         """The manifest's own test or else val rows, if they have labels; or else folds."""
         train = [recording for recording in recordings if recording.split in (None, "train")]
         for split in ("test", "val"):
-            rows = [r for r in recordings if r.split == split and set(r.files) & set(LABEL_ROLES)]
+            rows = [r for r in recordings if r.split == split and any(map(is_label_role, r.files))]
             if rows:
                 return {split: (train, rows)}
         return fold_rounds(train, self.options)

@@ -8,12 +8,12 @@ from framescore.corpora.draft import Draft
 from framescore.errors import InputError, listing
 from framescore.names import stem_and_suffix
 from framescore.progress import track
-from framescore.registry import INPUT_ROLES, LABEL_ROLES
+from framescore.registry import is_label_role, role_names
 from framescore.tables.clock import stem_and_unit, time_columns
 from framescore.tables.reading import read_table
 
 _ROLE_WORDS = {
-    **{role: role for role in INPUT_ROLES + LABEL_ROLES},
+    **{role: role for role in role_names()},
     **dict.fromkeys(("acc", "acceleration", "accelerometer"), "accel"),
     **dict.fromkeys(("label", "speaking", "annotations", "ratings", "turns"), "labels"),
     **{"videos": "video", "wav": "audio", "gsr": "eda", "openface": "landmarks"},
@@ -34,7 +34,7 @@ _COLUMN_ROLES = (
     ({"left", "top", "width", "height"}, "boxes"),
 )
 _SPLITS = {"train": "train", "val": "val", "dev": "val", "devel": "val", "test": "test"}
-_WORD = "|".join(sorted(_ROLE_WORDS, key=len, reverse=True))
+_WORD = "|".join(map(re.escape, sorted(_ROLE_WORDS, key=len, reverse=True)))
 _NAMES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -77,7 +77,7 @@ def _roles(path: Path, named: str | None) -> list[str]:
         return [named if is_gold else f"{named}_raters"]
     found = list(dict.fromkeys(role for columns, role in _COLUMN_ROLES if columns <= stems))
     if named == "labels":
-        return [role for role in found if role in LABEL_ROLES] or [named]
+        return [role for role in found if is_label_role(role)] or [named]
     if {"id", "subject"} <= stems and not found:
         return []  # a manifest
     return found or ["features"] * (suffix == ".arff")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from framescore.errors import InputError, listing
 from framescore.recordings.recording import Recording
-from framescore.registry import LABEL_ROLES
+from framescore.registry import is_label_role, role_names
 from framescore.resample import hold_missing
 from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.reading import read_table
@@ -62,7 +62,7 @@ class Scores:
     def frames(self, rate: int | Fraction) -> int:
         """How many frames from time 0 the labels have or, with no labels, the scores cover."""
         files = self.recording.files
-        for file in (files[role] for role in LABEL_ROLES if role in files):
+        for file in (files[role] for role in role_names() if role in files and is_label_role(role)):
             table = open_table(file)[0]
             for name in time_columns(table):
                 return int(np.nanmax(read_seconds(table, name)) * rate + 0.25) + 1

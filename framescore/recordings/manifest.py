@@ -10,7 +10,7 @@ from pathlib import Path
 
 from framescore.errors import InputError, listing
 from framescore.recordings.recording import Recording
-from framescore.registry import INPUT_ROLES, LABEL_ROLES, is_role
+from framescore.registry import is_role, role_names
 from framescore.role_files import RoleFile
 from framescore.tables.dialect import GROUPED
 from framescore.tables.reading import read_table
@@ -53,7 +53,7 @@ def _columns(path: Path, names: tuple[str, ...]) -> dict[str, str]:
     columns = {name: name.replace(" ", "_") for name in names}
     if absent := [name for name in ("id", "subject") if name not in columns]:
         raise InputError(f"{path}: no {listing(absent)} column. It has {listing(names)}.")
-    roles = [*INPUT_ROLES, *LABEL_ROLES, *(name for name in columns.values() if _is_file(name))]
+    roles = [*role_names(), *(name for name in columns.values() if _is_file(name))]
     known = [*_DESCRIPTIONS, *roles, *(f"{r}_{c}" for r in roles for c in _COMPANIONS)]
     for name in columns.values():
         near = get_close_matches(name.split("_(")[0], known, n=1, cutoff=0.8)

@@ -1,23 +1,14 @@
 """Whom a model has seen. People are known by their files' content, since names recur in corpora."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 
 from framescore.errors import InputError, listing
 from framescore.files import content_hash
-from framescore.recordings.recording import Recording
+from framescore.recordings.recording import Recording, Seen
 from framescore.recordings.source import Source
 from framescore.specs import digest
 
-
-@dataclass(frozen=True)
-class Seen:
-    """One input of one recording, used to ``"train"`` or to validate (``"val"``)."""
-
-    subject: str
-    group: str
-    use: str
-    fingerprint: str
+__all__ = ["Seen", "overlap", "record", "refuse_overlap"]
 
 
 def fingerprints(recording: Recording, sources: Iterable[Source]) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from framescore.registry import LABEL_ROLES
+from framescore.registry import is_label_role
 from framescore.role_files import Layout, RoleFile
 
 
@@ -40,11 +40,21 @@ class Recording:
             for role, file in self.files.items()
         }
         places = {role: os.path.realpath(file.path) for role, file in files.items()}
-        labels = [role for role in files if role in LABEL_ROLES]
+        labels = [role for role in files if is_label_role(role)]
         for role, file in files.items():
             sharing = [files[label] for label in labels if places[label] == places[role]]
-            if sharing and role not in LABEL_ROLES:
+            if sharing and role not in labels:
                 named = [[label.key] if label.key else label.layout.columns for label in sharing]
                 columns = tuple(column for some in named for column in some or ())
                 files[role] = replace(file, label_columns=columns)
         return replace(self, files=files)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One input of one recording, used to ``"train"`` or to validate (``"val"``)."""
+
+    subject: str
+    group: str
+    use: str
+    fingerprint: str

@@ -1,16 +1,15 @@
 """From a recording's files to a stream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from framescore.recordings.recording import Recording
+from framescore.lazy import resolve
+from framescore.recordings.recording import Recording, Seen
+from framescore.registry import declare_roles, role_of
 from framescore.role_files import RoleFile
 from framescore.stream import Bags, Stream
-
-if TYPE_CHECKING:
-    from framescore.recordings.provenance import Seen
 
 # The pause where nobody has spoken. It is finite, since a stream's infinities count as missing.
 NO_SPEECH_SECONDS = 1e9
@@ -34,6 +33,14 @@ class Source(ABC):
     channels_by_position: bool = False
     reads_in_threads: bool = False
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for names in (cls.roles, cls.optional_roles):
+            if isinstance(names, str):
+                raise TypeError(f'{cls.__name__}: write its roles as a tuple, ("{names}",).')
+            if isinstance(names, Collection):  # a property waits for `declare_source_roles`
+                declare_roles(names)
+
     @abstractmethod
     def read(self, recording: Recording) -> Iterable[Stream] | Iterable[Bags]:
         """Yield consecutive chunks, at least one, on the clock of the first of ``files``."""
@@ -52,16 +59,14 @@ class Source(ABC):
         return [recording]
 
     def check(self, recording: Recording) -> None:
-        """Raise InputError for what is wrong with a sound or video file, without decoding it."""
+        """Raise InputError for what is wrong with a slow file, without decoding it."""
         for file in self.files(recording):
-            if file.role == "video":
-                from framescore.media.video import Video  # slow to import, and seldom needed
-
-                Video.open(file.path)
+            if probe := role_of(file.role).probe:
+                resolve(probe)(file.path)
 
     def reads_slowly(self, recording: Recording) -> bool:
-        """Whether its main file is a medium, and not a table."""
-        return self.files(recording)[0].role in ("video", "audio", "trajectories")
+        """Whether its main file takes long to read, as sound and video do."""
+        return role_of(self.files(recording)[0].role).is_slow
 
     def available(self, recording: Recording) -> bool:
         return bool(self.files(recording)) and all(role in recording.files for role in self.roles)
@@ -94,6 +99,12 @@ class Source(ABC):
         own: Any = self
         return {field.name: getattr(self, field.name) for field in fields(own) if field.init}
 
-    def seen(self) -> "list[Seen]":
+    def seen(self) -> list[Seen]:
         """Whom a trained extractor inside this source was fitted on."""
         return []
+
+
+def declare_source_roles(sources: Iterable[Source], is_label: bool = False) -> None:
+    """Make manifest roles of all that a model's sources read, also where a setting names them."""
+    for source in sources:
+        declare_roles((*source.roles, *source.optional_roles), is_label)

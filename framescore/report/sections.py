@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from framescore.registry import LABEL_ROLES
+from framescore.registry import is_label_role
 from framescore.report.folders import Run, Section, read_folder
 
 _TASKS = {"auc": "Speaking", "ccc": "Emotion"}
@@ -38,7 +38,7 @@ def same_data(first: Run, second: Run) -> bool:
         return False
     for one in first.rows.values():
         other = second.rows[one.id]
-        roles = one.files.keys() & other.files.keys() & set(LABEL_ROLES)
+        roles = filter(is_label_role, one.files.keys() & other.files.keys())
         if (one.subject, one.group) != (other.subject, other.group) or any(
             one.files[role][1] != other.files[role][1] for role in roles
         ):
