@@ -27,10 +27,16 @@ PLUGIN = Plugin(
         "emotion.frontend.features:pitch",
     ],
     roles={
-        "audio": Role(is_slow=True, describe="emotion.corpora.readers:audio"),
+        "audio": Role(
+            is_slow=True, describe="emotion.corpora.readers:audio", identify="emotion.content:audio"
+        ),
         "ecg": Role(describe="framescore.checks.readers:sensor"),
         "eda": Role(describe="emotion.corpora.readers:conductance"),
-        "landmarks": Role(describe="emotion.corpora.readers:landmarks"),
+        "landmarks": Role(
+            describe="emotion.corpora.readers:landmarks",
+            identify="emotion.content:landmarks",
+            part_of="video",
+        ),
         "arousal": _RATING,
         "valence": _RATING,
         "arousal_raters": _RATERS,

@@ -28,12 +28,18 @@ class Role:
         is_slow: Whether it takes long to read, so that it is only probed before long work.
         probe: Opens a path without decoding it, and raises InputError for a bad file.
         describe: Gives `check` a file's `Description`.
+        identify: Gives hashes of a RoleFile's content, as ``framescore.recordings.content`` does.
+        part_of: The role of a file that several people may share, from which this one picks one.
+        identifies_alone: Whether two recordings with the same content in this role are copies.
     """
 
     is_label: bool = False
     is_slow: bool = False
     probe: str | None = None
     describe: str | None = None
+    identify: str | None = None
+    part_of: str | None = None
+    identifies_alone: bool = True
 
 
 class Extraction(NamedTuple):

@@ -17,7 +17,9 @@ PLUGIN = Plugin(
     ],
     roles={
         "accel": Role(describe="framescore.checks.readers:acceleration"),
-        "trajectories": Role(is_slow=True),
+        "trajectories": Role(
+            is_slow=True, identify="speechdet.trajectories.content:trajectories", part_of="video"
+        ),
         "labels": Role(is_label=True, describe="speechdet.corpora.readers:labels"),
     },
     extractors={

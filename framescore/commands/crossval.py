@@ -12,6 +12,7 @@ from framescore.evaluation.metrics import format_metrics, summarise
 from framescore.evaluation.results import write_results
 from framescore.files import PARTIAL_PREFIX, write_text
 from framescore.recordings.examples import check_files
+from framescore.recordings.provenance import refuse_copies
 from framescore.recordings.recording import Recording
 from framescore.recordings.splits import folds
 from framescore.specs import digest
@@ -65,6 +66,8 @@ def evaluate(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, Any
     """Train and test once for each round, going on from an interrupted run in ``out``."""
     train, test = next(iter(rounds.values()))  # any round holds every recording
     check_files([*train, *test], experiment.datamodule.cache, experiment.sources)
+    parts = [rows for _, rows in rounds.values()] if len(rounds) > 1 else [train, test]
+    refuse_copies(parts, experiment.sources, experiment.datamodule.cache)
     identities = [[experiment.identity(part) for part in both] for both in rounds.values()]
     if not any(experiment.can_learn_from(r) for _, test in rounds.values() for r in test):
         raise InputError("No row to evaluate has both the inputs and the labels of this model.")

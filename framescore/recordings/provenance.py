@@ -1,30 +1,70 @@
 """Whom a model has seen. People are known by their files' content, since names recur in corpora."""
 
-from collections.abc import Collection, Iterable, Sequence
+import os
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from framescore.errors import InputError, listing
-from framescore.files import content_hash
+from framescore.progress import track
+from framescore.recordings.cache import Cache
+from framescore.recordings.fingerprints import FingerprintIndex, file_hash, fingerprints
 from framescore.recordings.recording import Recording, Seen
 from framescore.recordings.source import Source
+from framescore.registry import is_label_role
 from framescore.specs import digest
 
-__all__ = ["Seen", "overlap", "record", "refuse_overlap"]
+__all__ = ["Seen", "overlap", "record", "refuse_copies", "refuse_overlap"]
+
+_noted_fingerprints: set[str] = set()  # of the models whose recurring names have been pointed out
 
 
-def fingerprints(recording: Recording, sources: Iterable[Source]) -> set[str]:
-    """A hash of each source's main file, with the keys that pick this person from it."""
-    return {
-        digest([content_hash(files[0].path), [file.key for file in files if file.key]])
+def _with_fingerprints(
+    recordings: Iterable[Recording], sources: Collection[Source], cache: Cache
+) -> Iterator[tuple[Recording, list[str]]]:
+    """Every input that a source could read counts, also one that another file stands in for."""
+    roles = {role for source in sources for role in (*source.roles, *source.optional_roles)}
+    for recording in track(recordings, "Recognising recordings"):
+        read = {file.role for source in sources for file in source.files(recording)}
+        inputs = (role for role in recording.files.keys() & roles | read if not is_label_role(role))
+        yield (
+            recording,
+            sorted({f for role in inputs for f in fingerprints(recording, role, cache)}),
+        )
+
+
+def _file_fingerprints(
+    recording: Recording, sources: Collection[Source], cache: Cache
+) -> list[str]:
+    """What checkpoints of 0.2.0 hold: a hash of each source's main file, with its keys."""
+    return [
+        digest([file_hash(files[0], cache), [file.key for file in files if file.key]])
         for source in sources
         if (files := source.files(recording)) and files[0].path.is_file()
-    }
+    ]
 
 
-def record(recordings: Iterable[Recording], sources: Collection[Source], use: str) -> list[Seen]:
+def record(
+    recordings: Iterable[Recording], sources: Collection[Source], use: str, cache: Cache
+) -> list[Seen]:
+    """What a checkpoint keeps of these recordings. One that identifies nobody keeps its name."""
     return [
         Seen(recording.subject, recording.group, use, fingerprint)
-        for recording in recordings
-        for fingerprint in sorted(fingerprints(recording, sources))
+        for recording, found in _with_fingerprints(recordings, sources, cache)
+        for fingerprint in found or [""]
+    ]
+
+
+def _matches(
+    seen: Iterable[Seen], recordings: Sequence[Recording], sources: Collection[Source], cache: Cache
+) -> list[tuple[Recording, Seen]]:
+    index = FingerprintIndex[Seen]()
+    for entry in seen:
+        index.add(entry.fingerprint, entry.subject, entry)
+    return [
+        (recording, entry)
+        for recording, found in _with_fingerprints(recordings, sources, cache)
+        for fingerprint in found + _file_fingerprints(recording, sources, cache)
+        for entry in index.find(fingerprint, recording.subject)
     ]
 
 
@@ -33,10 +73,11 @@ def overlap(
     recordings: Sequence[Recording],
     sources: Collection[Source],
     uses: Collection[str],
+    cache: Cache,
 ) -> list[Recording]:
-    """The recordings of every group that has a file which was put to one of ``uses``."""
-    known = {entry.fingerprint for entry in seen if entry.use in uses}
-    groups = {r.group for r in recordings if known & fingerprints(r, sources)}
+    """The recordings of every group that has an input which was put to one of ``uses``."""
+    used = (entry for entry in seen if entry.use in uses)
+    groups = {recording.group for recording, _ in _matches(used, recordings, sources, cache)}
     return [recording for recording in recordings if recording.group in groups]
 
 
@@ -45,16 +86,56 @@ def refuse_overlap(
     recordings: Sequence[Recording],
     sources: Collection[Source],
     uses: Collection[str],
+    cache: Cache,
 ) -> None:
-    if not (found := overlap(seen, recordings, sources, uses)):
-        return
-    prints = set().union(*(fingerprints(recording, sources) for recording in found))
-    subjects = dict.fromkeys(recording.subject for recording in found)
-    earlier = {e.subject for e in seen if e.fingerprint in prints and e.use in uses}
-    renamed = sorted(earlier - set(subjects))
+    """Raise InputError for any ``overlap``. Where only subjects' names match, say so."""
+    used = [entry for entry in seen if entry.use in uses]
+    fitted = "fitted or validated" if "val" in uses else "fitted"
+    if not (matches := _matches(used, recordings, sources, cache)):
+        return _note_recurring_names(used, recordings, fitted)
+    groups = {recording.group for recording, _ in matches}
+    subjects = dict.fromkeys(r.subject for r in recordings if r.group in groups)
+    renamed = sorted({entry.subject for _, entry in matches} - set(subjects))
     raise InputError(
-        f"The model was fitted {'or validated ' if 'val' in uses else ''}on subject "
+        f"The model was {fitted} on subject "
         f"{listing(subjects, 100)}{f' (the same files as {listing(renamed)})' if renamed else ''}, "
         "so a score on them would flatter it. Evaluate on other people: mark them in the "
         "manifest's `split` column before `fit`, or use `crossval`."
     )
+
+
+def _note_recurring_names(
+    seen: Sequence[Seen], recordings: Sequence[Recording], fitted: str
+) -> None:
+    """Once for all the models that have training data in common, as those of folds do."""
+    known = {entry.subject for entry in seen}
+    if not (names := dict.fromkeys(r.subject for r in recordings if r.subject in known)):
+        return
+    own = {entry.fingerprint for entry in seen}
+    if _noted_fingerprints.isdisjoint(own) and os.environ.get("LOCAL_RANK", "0") == "0":
+        print(
+            f"The model was {fitted} on other recordings of a subject named {listing(names)}. They "
+            "are taken for other people; if they are the same, these scores flatter it.",
+            file=sys.stderr,
+        )
+    _noted_fingerprints.update(own)
+
+
+def refuse_copies(
+    parts: Sequence[Sequence[Recording]], sources: Collection[Source], cache: Cache
+) -> None:
+    """Raise InputError if an input has the same content in two parts, such as two folds."""
+    index, copies = FingerprintIndex[str](), dict[str, None]()
+    for part in parts:
+        own = [(r, f) for r, found in _with_fingerprints(part, sources, cache) for f in found]
+        for recording, fingerprint in own:
+            for original in index.find(fingerprint, recording.subject):
+                copies[f"{original} and {recording.id}"] = None
+        for recording, fingerprint in own:
+            index.add(fingerprint, recording.subject, recording.id)
+    if copies:
+        raise InputError(
+            f"The same input is under the ids {listing(copies)}, so a model would be evaluated on "
+            "what it was trained on. In the manifest, correct the path or the `_key`, delete the "
+            "copy, or give both one `group` (and one `fold` or `split`)."
+        )

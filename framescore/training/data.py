@@ -12,7 +12,7 @@ from framescore.errors import InputError, listing
 from framescore.recordings.cache import Cache
 from framescore.recordings.examples import Example, check_files, prepare
 from framescore.recordings.manifest import read_manifest
-from framescore.recordings.provenance import overlap, refuse_overlap
+from framescore.recordings.provenance import overlap, refuse_copies, refuse_overlap
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.recordings.splits import hold_out
@@ -81,6 +81,7 @@ class RecordingData(LightningDataModule):
                 f"{self.manifest}: no training row has both the inputs ({_roles(model.sources)}) "
                 f"and the labels ({_roles(model.label_sources)}) of this model."
             )
+        refuse_copies([train, val], model.sources.values(), self.cache)
         examples = prepare(train + val, self.cache, model.sources, model.label_sources)
         self.train, self.val = examples[: len(train)], examples[len(train) :]
 
@@ -106,7 +107,9 @@ class RecordingData(LightningDataModule):
         chosen = self._marked("val")
         if not chosen:
             others = [recording for recording in self._rows() if recording.split != "test"]
-            validated = overlap(self.model.seen, others, self.model.sources.values(), {"val"})
+            validated = overlap(
+                self.model.seen, others, self.model.sources.values(), {"val"}, self.cache
+            )
             chosen = validated or others
         return self._evaluation(chosen, refused={"train"})
 
@@ -139,8 +142,8 @@ class RecordingData(LightningDataModule):
         check_files(chosen, self.cache, list(model.sources.values()))
         # A group's other rows can show that the model knows it.
         groups = {recording.group for recording in chosen}
-        related = [recording for recording in self.recordings if recording.group in groups]
-        refuse_overlap(model.seen, related, model.sources.values(), refused)
+        related = [recording for recording in self._rows() if recording.group in groups]
+        refuse_overlap(model.seen, related, model.sources.values(), refused, self.cache)
         if not (self.is_one_fold or any(map(model.has_labels, chosen))):
             raise InputError(
                 f"{self.manifest}: no row to evaluate has {_roles(model.label_sources)}. "

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from framescore.distributed import gather, say, shard
 from framescore.errors import InputError, listing
 from framescore.recordings.examples import check_files, prepare
-from framescore.recordings.provenance import refuse_overlap
+from framescore.recordings.provenance import refuse_copies, refuse_overlap
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.recordings.splits import inner_folds
@@ -46,6 +46,7 @@ class Members:
         data.recordings = [*train, *(replace(recording, split="val") for recording in val)]
         data.validation_share = 0
         parts = inner_folds(train, self.folds)
+        refuse_copies([*parts, val], self.sources, data.cache)
         members, held_out = {}, defaultdict(dict)  # type: ignore[var-annotated]
         for name, member in self.experiments.items():
             usable = [[r for r in part if member.can_learn_from(r)] for part in parts]
@@ -76,7 +77,13 @@ class Members:
     def _outputs(
         self, member: "Experiment", model: Scorer, recordings: Sequence[Recording]
     ) -> list[tuple[str, Stream]]:
-        refuse_overlap(model.seen, recordings, model.sources.values(), {"train", "val"})
+        refuse_overlap(
+            model.seen,
+            recordings,
+            model.sources.values(),
+            {"train", "val"},
+            member.datamodule.cache,
+        )
         examples = prepare(recordings, member.datamodule.cache, model.sources, {})
         model.to(member.trainer.strategy.root_device)
         scored = [(e.recording.id, model.member_outputs(e)) for e in shard(examples)]

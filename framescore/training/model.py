@@ -100,9 +100,9 @@ class Model(LightningModule):
             {s.files(r)[0].role for s in sources for r in train if s.available(r)}
         )
         self.remember([entry for source in sources for entry in source.seen()])
-        self.remember(record(train, sources, "train"))
-        refuse_overlap(self.seen, val, sources, {"train"})
-        self.remember(record(val, sources, "val"))
+        self.remember(record(train, sources, "train", data.cache))
+        refuse_overlap(self.seen, val, sources, {"train"}, data.cache)
+        self.remember(record(val, sources, "val", data.cache))
         self._build_once(self.measure(data.train))
 
     def remember(self, seen: Sequence[Seen]) -> None:
@@ -200,7 +200,7 @@ class Model(LightningModule):
         self.remember([Seen(**entry) for entry in stored["seen"]])
         if self._trainer and self.trainer.state.fn == "fit":  # the manifest may have changed
             val = [example.recording for example in self.data.val]
-            refuse_overlap(self.seen, val, self.sources.values(), {"train"})
+            refuse_overlap(self.seen, val, self.sources.values(), {"train"}, self.data.cache)
 
 
 def _differences(ours: Any, theirs: Any, name: str = "") -> list[str]:
