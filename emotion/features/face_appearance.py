@@ -1,7 +1,7 @@
 """The texture of a face and its change, from a video."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice, tee
 
@@ -14,16 +14,18 @@ from emotion.features.lgbp_top import LGBP_TOP_VALUES, lgbp_top, sketch
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes
 from framescore.media.crops import crop
-from framescore.media.video import Video
+from framescore.media.video import Video, frame_rate, sampled_rates
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
-from framescore.stream import Stream, fraction
+from framescore.stream import Stream
 
 # The square that is cut out, in the mean shape's units: from above the brows to the chin.
 _FACE_CENTRE, _FACE_SIDE = 0.33j, 1.6
 _MAX_OVERSAMPLING = 8
 _CHUNK_FRAMES = 250
+# A repeated frame looks like stillness. One in 25 does no harm, and one in 5 ruins the scores.
+_LEAST_RATE_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class FaceAppearance(Source):
     the whole frame is the face. Frames with no face are missing.
 
     Args:
-        rate_hz: Frames a second that are described. Best at or below the video's own rate.
+        rate_hz: Frames a second that are described. Training lowers it to the rate of its
+            slowest video.
         face_pixels: The side of the square that the face is resized to.
         sketch_size: How many values the 50,976 are reduced to.
     """
@@ -60,11 +63,18 @@ class FaceAppearance(Source):
                     f"FaceAppearance: {name} is {getattr(self, name)}, expected {low} to {high}."
                 )
 
+    def settled(self, recordings: Sequence[Recording]) -> "FaceAppearance":
+        videos = (each.files["video"].path for each in filter(self.available, recordings))
+        slowest = min(sampled_rates(videos), default=self.rate_hz)
+        is_too_slow = slowest < _LEAST_RATE_SHARE * self.rate_hz
+        return replace(self, rate_hz=max(slowest, 1)) if is_too_slow else self
+
     def read(self, recording: Recording) -> Iterator[Stream]:
         return (chunk for _, chunk in self.read_shared([recording]))
 
     def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream]]:
-        video, rate = Video.open(recordings[0].files["video"].path), fraction(self.rate_hz)
+        video, rate = Video.open(recordings[0].files["video"].path), frame_rate(self.rate_hz)
+        video.require_rate(rate, _LEAST_RATE_SHARE)
         frames = track(video.frames(rate), video.path.name, len(video.frame_numbers(rate)))
         people = [
             map(self._shorten, lgbp_top(cut_faces(each, video, copy, rate, self.face_pixels)))
@@ -121,7 +131,8 @@ def _squares(recording: Recording, video: Video, rate: Fraction) -> np.ndarray:
     in_frame = (x >= 0) & (x < video.width) & (y >= 0) & (y < video.height)
     seconds = video.timestamps[video.frame_numbers(rate)]
     if file.offset or file.drift:  # otherwise the table is on the clock of the video it came from
-        seconds = float(video_file.offset - file.offset) + float(1 + video_file.drift) * seconds
+        zero = video_file.offset - file.time_zero(points.start)
+        seconds = float(zero) + float(1 + video_file.drift) * seconds
         seconds /= float(1 + file.drift)
     rows = np.rint((seconds - float(points.start)) * float(points.rate)).astype(np.int64)
     seen = (rows >= 0) & (rows < len(points))

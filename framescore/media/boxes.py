@@ -91,7 +91,8 @@ class Boxes:
                 f"{self.path}: counts the video's frames, so it has no clock of its own. "
                 "Remove `boxes_offset` and `boxes_drift`, or give the boxes a `time` column."
             )
-        shifted = float(file.offset - video.offset) + float(1 + file.drift) * self.when
+        zero = file.time_zero(float(self.when.min())) - video.offset
+        shifted = float(zero) + float(1 + file.drift) * self.when
         return replace(self, when=shifted / float(1 + video.drift))
 
     def windows(self, key: str | None, video: Video, rate: Fraction | None = None) -> np.ndarray:

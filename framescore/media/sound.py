@@ -3,6 +3,7 @@
 libsndfile reads WAV, FLAC and SPHERE, and FFmpeg the rest. The content decides, not the suffix.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,18 +14,18 @@ import numpy as np
 import soundfile
 
 from framescore.errors import InputError
-from framescore.media.containers import open_container
-from framescore.media.sound_checks import check_rate, check_samples
+from framescore.media.containers import open_container, packet_end
+from framescore.media.sound_checks import check_rate, check_samples, damaged, truncated
+from framescore.media.sound_length import is_cut_short, wav_overruns
 
 CHUNK_SAMPLES = 1 << 17
 # Containers round timestamps to a millisecond or so, and a real gap loses a whole packet.
 SHORTEST_GAP_SECONDS = 0.015
 LONGEST_GAP_SECONDS = 3600
+# Timestamps jitter, so sound is dropped only once it has been ahead of them for this long.
+# Further ahead than this, it is the timestamps that have started again.
+JITTER_SECONDS = 0.5
 SPHERE_HEADER_BYTES = 1024
-# Programs that write WAV to a pipe cannot know its length, and declare about 2 or 4 GiB.
-UNKNOWN_WAV_BYTES = 0x7FFF0000
-
-_REPAIR = "Copy it again, or keep what is readable with `ffmpeg -i FILE repaired.wav`."
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def probe(path: Path) -> AudioInfo:
         with _open_container(path) as container:
             stream = container.streams.audio[0]
             seconds = (container.duration or 0) / av.time_base
+            if container.format.name == "wav" and stream.cctx.bit_rate:  # its header may be stale
+                seconds = 8 * container.size / stream.cctx.bit_rate
             info = AudioInfo(stream.cctx.sample_rate, stream.cctx.channels, seconds)
     check_rate(info.rate, path)
     return info
@@ -75,10 +78,12 @@ def _read_header(path: Path) -> bytes:
 
 def _suits_libsndfile(path: Path) -> bool:
     header = _read_header(path)
+    if path.suffix.lower() == ".raw":  # soundfile would ignore any header
+        return False
     if header.startswith(b"fLaC"):
         # FLAC written to a pipe states a length of 0, and only FFmpeg reads it.
         return any(header[22:26])
-    return header.startswith(b"NIST_1A") or header[8:12] == b"WAVE"
+    return header.startswith(b"NIST_1A") or (header[8:12] == b"WAVE" and not wav_overruns(path))
 
 
 def _open_sound_file(path: Path) -> soundfile.SoundFile:
@@ -90,37 +95,38 @@ def _open_sound_file(path: Path) -> soundfile.SoundFile:
     try:
         return soundfile.SoundFile(path)
     except soundfile.LibsndfileError as error:
-        raise _damaged(path, error.error_string) from error
+        raise damaged(path, error.error_string) from error
 
 
 def _decode_sound_file(path: Path) -> Iterator[np.ndarray]:
     with _open_sound_file(path) as file:
-        if _is_cut_short(path, file):
-            raise _truncated(path, file.frames / file.samplerate)
+        stated = re.match(rb"NIST_1A.*?sample_count -i (\d+)", _read_header(path), re.S)
+        if stated and file.frames < int(stated[1]):
+            raise truncated(path, file.frames / file.samplerate)
         try:
             while len(chunk := file.read(CHUNK_SAMPLES, dtype="float32", always_2d=True)):
                 yield chunk
         except soundfile.LibsndfileError as error:
-            raise _damaged(path, error.error_string) from error
-
-
-def _is_cut_short(path: Path, file: soundfile.SoundFile) -> bool:
-    """libsndfile reads what is left of a truncated file, and only notes the loss in its log."""
-    if file.format == "NIST":
-        declared = re.search(rb"sample_count -i (\d+)", _read_header(path))
-        return declared is not None and file.frames < int(declared[1])
-    sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", file.extra_info, re.M)
-    return sizes is not None and int(sizes[2]) < int(sizes[1]) < UNKNOWN_WAV_BYTES
+            raise damaged(path, error.error_string) from error
 
 
 def _open_container(path: Path) -> av.container.InputContainer:
+    is_named_raw = path.suffix.lower() in (".raw", ".pcm")
     try:
-        container = open_container(path)
+        container = open_container(path, ignore_length=wav_overruns(path))
     except av.FFmpegError as error:
+        if is_named_raw:
+            raise _headerless(path) from error
         raise InputError(
             f"{path}: not a readable audio or video file ({error.strerror}). "
             "Check that it is complete, or convert it to WAV."
         ) from error
+    # FFmpeg would assume 44.1 kHz, or take the samples for some other format.
+    if container.format.long_name.startswith("PCM") or (
+        is_named_raw and container.format.name != "wav"
+    ):
+        container.close()
+        raise _headerless(path)
     if not container.streams.audio or container.streams.audio[0].cctx is None:
         container.close()
         raise InputError(f"{path}: no sound track that can be decoded. Give a file with audio.")
@@ -128,34 +134,68 @@ def _open_container(path: Path) -> av.container.InputContainer:
 
 
 def _decode_packets(path: Path) -> Iterator[np.ndarray]:
-    """Yield the first sound track on the container's clock: a late start or a gap is silence."""
+    """Yield the first sound track on the container's clock."""
     with _open_container(path) as container:
-        stream = container.streams.audio[0]
-        rate, channels = stream.cctx.sample_rate, stream.cctx.channels
-        origin_seconds = (container.start_time or 0) / av.time_base
-        to_float = av.AudioResampler(format="flt")
-        position = 0
         try:
-            for frame in container.decode(stream):
-                if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
-                    raise _damaged(path, "the rate or channel count changes midway")
-                gap = 0 if frame.time is None else round((frame.time - origin_seconds) * rate)
-                gap -= position
-                if gap > LONGEST_GAP_SECONDS * rate:
-                    raise _damaged(path, f"its timestamps jump by {gap / rate:.0f} s")
-                if gap > SHORTEST_GAP_SECONDS * rate:
-                    for done in range(0, gap, CHUNK_SAMPLES):
-                        yield np.zeros((min(CHUNK_SAMPLES, gap - done), channels), np.float32)
-                    position += gap
-                for converted in to_float.resample(frame):
-                    position += converted.samples
-                    yield converted.to_ndarray().reshape(-1, channels)
+            yield from _on_time(_timed_pieces(container, path), container, path)
         except av.FFmpegError as error:
-            raise _damaged(path, str(error.strerror)) from error
-        # Only a container with an index (`frames`) states its duration; the others estimate it.
-        stated_seconds = (stream.duration or 0) * float(stream.time_base or 0)
-        if stream.frames and position / rate < stated_seconds - 0.5:
-            raise _truncated(path, position / rate)
+            raise damaged(path, str(error.strerror)) from error
+
+
+def _timed_pieces(
+    container: av.container.InputContainer, path: Path
+) -> Iterator[tuple[float | None, np.ndarray]]:
+    """Yield each decoded frame's timestamp in seconds and its ``(samples, channels)``."""
+    stream = container.streams.audio[0]
+    rate, channels = stream.cctx.sample_rate, stream.cctx.channels
+    to_float = av.AudioResampler(format="flt")
+    first_byte, end_seconds = None, 0.0
+    for packet in container.demux():
+        end_seconds = max(end_seconds, packet_end(packet))
+        if packet.stream is not stream:
+            continue
+        first_byte = packet.pos if first_byte is None else first_byte
+        if container.format.name == "wav" and 0 < packet.size < 8 * channels:
+            continue  # the recorder was stopped in the middle of a sample
+        for frame in stream.decode(packet):
+            if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
+                raise damaged(path, "the rate or channel count changes midway")
+            for converted in to_float.resample(frame):
+                yield frame.time, converted.to_ndarray().reshape(-1, channels)
+    if is_cut_short(container, path, first_byte or 0, end_seconds):
+        raise truncated(path, end_seconds)
+
+
+def _on_time(
+    pieces: Iterator[tuple[float | None, np.ndarray]],
+    container: av.container.InputContainer,
+    path: Path,
+) -> Iterator[np.ndarray]:
+    """Follow the timestamps: silence fills a late start or a gap, and a surplus is dropped."""
+    rate = container.streams.audio[0].cctx.sample_rate
+    origin = round((container.start_time or 0) / av.time_base * rate)
+    position = on_time_at = surplus = 0
+    least_lead = math.inf  # since `on_time_at`
+    for seconds, piece in pieces:
+        lead = 0 if seconds is None else position - surplus + origin - round(seconds * rate)
+        if lead < -LONGEST_GAP_SECONDS * rate:
+            raise damaged(path, f"its timestamps jump by {-lead / rate:.0f} s")
+        if lead < -SHORTEST_GAP_SECONDS * rate:
+            for done in range(0, -lead, CHUNK_SAMPLES):
+                yield np.zeros((min(CHUNK_SAMPLES, -lead - done), piece.shape[1]), np.float32)
+            position -= lead
+        least_lead = min(least_lead, lead)
+        if lead <= SHORTEST_GAP_SECONDS * rate:
+            on_time_at, least_lead = position, math.inf
+        elif position - on_time_at > JITTER_SECONDS * rate:
+            if least_lead > JITTER_SECONDS * rate:
+                origin -= int(least_lead)
+            else:
+                surplus += int(least_lead)
+            on_time_at, least_lead = position, math.inf
+        kept, surplus = piece[surplus:], max(0, surplus - len(piece))
+        position += len(kept)
+        yield kept
 
 
 def _join(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -172,9 +212,8 @@ def _join(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         yield np.concatenate(held)
 
 
-def _damaged(path: Path, reason: str) -> InputError:
-    return InputError(f"{path}: damaged or truncated audio ({reason.rstrip('.')}). {_REPAIR}")
-
-
-def _truncated(path: Path, seconds: float) -> InputError:
-    return _damaged(path, f"it ends after {seconds:.2f} s, earlier than its header says")
+def _headerless(path: Path) -> InputError:
+    return InputError(
+        f"{path}: raw samples with no header, so their rate is unknown. Convert the file with its "
+        "own encoding and rate, as in `ffmpeg -f mulaw -ar 8000 -i FILE converted.wav`."
+    )

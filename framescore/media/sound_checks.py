@@ -29,3 +29,14 @@ def check_samples(samples: np.ndarray, origin: Path | str) -> None:
             f"{origin}: NaN, infinite or enormous samples, expected values in [-1, 1]. "
             "Export the audio again."
         )
+
+
+def damaged(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"{path}: damaged or truncated audio ({reason.rstrip('.')}). "
+        "Copy it again, or keep what is readable with `ffmpeg -i FILE repaired.wav`."
+    )
+
+
+def truncated(path: Path, seconds: float) -> InputError:
+    return damaged(path, f"it ends after {seconds:.2f} s, earlier than its header says")

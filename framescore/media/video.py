@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
@@ -13,14 +14,14 @@ import numpy as np
 
 from framescore.errors import InputError
 from framescore.files import atomic
-from framescore.media.containers import open_container
+from framescore.media.containers import MAX_MISSING_SECONDS, open_container, packet_end
 
 MAX_SIDE_PIXELS = 8192
 MAX_RATE_HZ = 1000
 MAX_SECONDS = 7 * 24 * 3600
 MAX_HOLD_SECONDS = 0.25
 """A moment with no stored frame this near (or within one frame period) is a gap."""
-_MAX_MISSING_SECONDS = 0.5
+_SAMPLED_VIDEOS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,15 @@ class Video:
         turns = round(first.rotation / 90) % 4
         width, height = (first.height, first.width) if turns % 2 else (first.width, first.height)
         return cls(path, rate, width, height, timestamps, turns, pts)
+
+    def require_rate(self, rate: Fraction, least_share: float) -> None:
+        """Refuse a video with less than this share of the frames that a model needs a second."""
+        if self.rate < least_share * rate:
+            raise InputError(
+                f"{self.path}: {float(self.rate):.4g} frames a second, but the model sees motion "
+                f"at {float(rate):.4g} and needs at least {least_share * rate:.4g}. Use a faster "
+                f"video, or train with the source's `rate_hz` set to {float(self.rate):.4g}."
+            )
 
     def frame_numbers(self, rate: Fraction | None = None) -> np.ndarray:
         """For each time ``i / rate``, the index of the nearest stored frame, or -1 in a gap."""
@@ -112,6 +122,20 @@ class Video:
             ) from error
 
 
+def sampled_rates(paths: Iterable[Path]) -> list[float]:
+    """The frame rates of an even sample of some videos, without those that cannot be read."""
+    distinct, rates = sorted(set(paths)), []
+    for path in distinct[:: len(distinct) // _SAMPLED_VIDEOS + 1]:
+        with suppress(InputError):  # reading them names every bad file at once
+            rates.append(float(Video.open(path).rate))
+    return rates
+
+
+def frame_rate(rate_hz: float | Fraction) -> Fraction:
+    """A rate as a fraction, such as 30000/1001 from 29.97002997."""
+    return Fraction(rate_hz).limit_denominator(1001)
+
+
 def _video_stream(container: av.container.InputContainer, path: Path) -> av.VideoStream:
     if not container.streams.video:
         raise InputError(f"{path}: holds no video stream. Give a video file, such as an MP4.")
@@ -143,11 +167,9 @@ def _scan(
     for packet in container.demux():
         if packet.size == 0:
             continue
-        stamp = packet.dts if is_avi else packet.pts
-        if stamp is not None and packet.time_base:
-            end = max(end, (stamp + (packet.duration or 0)) * float(packet.time_base))
+        end = max(end, packet_end(packet))
         if packet.stream_index == stream.index and not packet.is_discard:
-            stamps.append(stamp)
+            stamps.append(packet.dts if is_avi else packet.pts)
     if not stamps:
         raise InputError(f"{path}: the video has no frames. Check that the file is complete.")
     if None in stamps:
@@ -155,7 +177,7 @@ def _scan(
     declared = stream.frames * tick if is_avi else (container.duration or 0) / av.time_base
     # Formats disagree on whether a duration counts from zero or from the first packet.
     found = end - min(origin, 0)
-    if declared - found > _MAX_MISSING_SECONDS:
+    if declared - found > MAX_MISSING_SECONDS:
         raise InputError(
             f"{path}: ends after {found:.1f} s, but its header says {declared:.1f} s. "
             "The file is truncated: copy it again, or re-encode what is left."
@@ -171,7 +193,7 @@ def _usual_rate(stream: av.VideoStream, timestamps: np.ndarray, path: Path) -> F
     if len(timestamps) > 1:
         measured = 1 / float(np.median(np.diff(timestamps)))
         if abs(measured / rate - 1) > 0.05:
-            rate = Fraction(measured).limit_denominator(1001)
+            rate = frame_rate(measured)
     if not 0 < rate <= MAX_RATE_HZ or timestamps[-1] > MAX_SECONDS:
         raise InputError(
             f"{path}: timestamps give {float(rate):g} frames a second over {timestamps[-1]:g} s, "

@@ -11,10 +11,9 @@ import numpy as np
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes
 from framescore.media.crops import crop
-from framescore.media.video import MAX_RATE_HZ, CutDetector, Video
+from framescore.media.video import MAX_RATE_HZ, CutDetector, Video, frame_rate
 from framescore.progress import track
 from framescore.recordings.recording import Recording
-from framescore.stream import fraction
 from speechdet.trajectories import layout
 from speechdet.trajectories.extract import Extractor, check_settings, set_time_fractions
 
@@ -36,7 +35,7 @@ class Batch(NamedTuple):
 
 
 def check_rate(rate_hz: float | None) -> None:
-    if rate_hz is not None and not 0 < rate_hz <= MAX_RATE_HZ:
+    if rate_hz is not None and not 0.01 <= rate_hz <= MAX_RATE_HZ:
         raise InputError(f"rate_hz is {rate_hz}, expected frames a second. Try 20.")
 
 
@@ -74,7 +73,7 @@ class Scene:
         """
         check_rate(rate_hz)
         video = Video.open(recordings[0].files["video"].path)
-        rate = fraction(rate_hz or video.rate)
+        rate = frame_rate(rate_hz) if rate_hz else video.rate
         files = [recording.files.get("boxes") for recording in recordings]
         boxes = {path: Boxes.read(path) for path in {file.path for file in files if file}}
         windows = [

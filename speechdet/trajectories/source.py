@@ -1,21 +1,27 @@
 """A person's dense trajectories as bags, one for each video frame."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from statistics import median_low
+from typing import Any
 
 import numpy as np
 
 from framescore.errors import InputError
-from framescore.media.video import Video
+from framescore.media.video import Video, frame_rate, sampled_rates
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.role_files import RoleFile
-from framescore.stream import Bags, fraction
+from framescore.stream import Bags
 from speechdet.trajectories import layout
 from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH, check_settings
 from speechdet.trajectories.scene import PERSON_PIXELS, Batch, Scene, check_rate, people_in
 from speechdet.trajectories.wang_files import read_rows
+
+# Repeated frames leave scores as they were down to about half the rate, and then speech is missed.
+_LEAST_RATE_SHARE = 0.45
+_LIKE_RATES = 0.05  # tracks made at 24 frames a second pass for 25
 
 
 @dataclass(frozen=True)
@@ -28,17 +34,20 @@ class Trajectories(Source):
     Args:
         crop_pixels: The side of the square that the person's box, or else the whole frame, is
             resized to.
-        rate_hz: Frames a second to track at; the video's own by default. For a trajectories
-            file, the rate at which it was made.
+        rate_hz: Frames a second that every video is brought to, and that trajectories files were
+            made at. By default, training sets it to the usual rate of its videos.
         track_length: Steps in a track.
         static_pixels: A track is dropped if the standard deviations of its x and y are both
             less. Wang's value discards most speech motion in a small crop.
+        rate_is_inferred: Set by training along with ``rate_hz``. A trajectories file is then not
+            assumed to have that rate.
     """
 
     crop_pixels: int = PERSON_PIXELS
     rate_hz: float | None = None
     track_length: int = WANG_TRACK_LENGTH
     static_pixels: float = WANG_STATIC_PIXELS
+    rate_is_inferred: bool = False
 
     roles = ("video",)
     optional_roles = ("boxes", "trajectories")
@@ -62,6 +71,19 @@ class Trajectories(Source):
         roles = ("trajectories", "video") if is_extracted else ("video", "boxes")
         return [recording.files[role] for role in roles if role in recording.files]
 
+    def settled(self, recordings: Sequence[Recording]) -> "Trajectories":
+        if self.rate_hz:
+            return self
+        firsts = (self.files(each)[0] for each in recordings if self.available(each))
+        stated = [f.layout.rate_hz for f in firsts if f.role == "trajectories" and f.layout.rate_hz]
+        videos = (each.files["video"].path for each in recordings if "video" in each.files)
+        rates = stated or sampled_rates(videos)
+        return replace(self, rate_hz=median_low(rates), rate_is_inferred=True) if rates else self
+
+    def settings(self) -> dict[str, Any]:
+        """Without a flag that is off, so that they equal those of a checkpoint that lacks it."""
+        return {name: value for name, value in super().settings().items() if value is not False}
+
     def parts(self, recording: Recording) -> list[Recording]:
         return [recording] if "trajectories" in recording.files else people_in(recording)
 
@@ -74,6 +96,7 @@ class Trajectories(Source):
                 yield from ((index, bags) for bags in self._read_file(recording))
             return
         scene = Scene.of(recordings, self.crop_pixels, self.rate_hz)
+        scene.video.require_rate(scene.rate, _LEAST_RATE_SHARE)
         for index, batch in scene.tracks(self.track_length, self.static_pixels):
             yield index, self._bags(batch, scene.rate)
 
@@ -91,13 +114,7 @@ class Trajectories(Source):
     def _read_file(self, recording: Recording) -> Iterator[Bags]:
         file = recording.files["trajectories"]
         video = Video.open(recording.files["video"].path) if "video" in recording.files else None
-        rate_hz = file.layout.rate_hz or self.rate_hz or (video and video.rate)
-        if not rate_hz:
-            raise InputError(
-                f"{file.path}: counts frames, so its rate is unknown. "
-                "Set the source's `rate_hz`, or give the recording its `video` too."
-            )
-        rate, delivered = fraction(rate_hz), 0
+        rate, delivered = self._file_rate(file, video), 0
         # The last frame's tracks wait, as the next chunk may hold more of them.
         waiting = np.empty((0, layout.row_size(self.track_length)), np.float32)
         for chunk in filter(len, read_rows(file.path, self.track_length)):
@@ -110,6 +127,24 @@ class Trajectories(Source):
             waiting, delivered = rows[middles == stop], stop
         frame_count = self._frame_count(file, waiting, video, rate)
         yield self._bags(Batch(waiting, delivered, np.ones(frame_count - delivered, bool)), rate)
+
+    def _file_rate(self, file: RoleFile, video: Video | None) -> Fraction:
+        """The rate that a file was made at. With a video, the file's length has to bear it out."""
+        assumed = None if self.rate_is_inferred and not video else self.rate_hz
+        rate_hz = file.layout.rate_hz or assumed or (video and video.rate)
+        if not rate_hz:
+            raise InputError(
+                f"{file.path}: counts frames, so its rate is unknown. "
+                f"Set {file.option('rate_hz')}, or give the recording its `video` too."
+            )
+        if self.rate_hz and abs(float(rate_hz) / self.rate_hz - 1) > _LIKE_RATES:
+            raise InputError(
+                f"{file.path}: made at {float(rate_hz):g} frames a second, but the model's tracks "
+                f"are at {self.rate_hz:g}. Extract it again with `--rate_hz {self.rate_hz:g}`."
+            )
+        if video:
+            video.require_rate(frame_rate(rate_hz), _LEAST_RATE_SHARE)
+        return frame_rate(rate_hz)
 
     def _frame_count(
         self, file: RoleFile, last_rows: np.ndarray, video: Video | None, rate: Fraction
@@ -126,6 +161,7 @@ class Trajectories(Source):
         if video and abs(count - in_video) > 2 + 0.02 * in_video:
             raise InputError(
                 f"{file.path}: made from {count} frames, but {video.path} has {in_video} at "
-                f"{float(rate):g} a second. Set `rate_hz` to the rate at which it was made."
+                f"{float(rate):g} a second. Extract it again with `--rate_hz {float(rate):g}`, or "
+                f"set {file.option('rate_hz')} to the rate at which it was made."
             )
         return count

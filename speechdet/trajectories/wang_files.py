@@ -76,7 +76,7 @@ def row_writer(path: Path, track_length: int) -> Iterator[Callable[[np.ndarray],
         count += len(rows)
         with temporary.open("ab") as file:
             if is_array:
-                rows.astype("<f4", copy=False).tofile(file)
+                file.write(np.ascontiguousarray(rows, "<f4").data)
             else:
                 np.savetxt(file, rows, "%d\t" + "%f\t" * (size - 1))
 

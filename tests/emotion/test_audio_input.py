@@ -1,6 +1,7 @@
 import math
 import struct
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -11,6 +12,8 @@ from emotion.audio.source import read_audio
 from emotion.frontend.source import FrontEnd
 from framescore.errors import InputError
 from framescore.media.sample_rate import resample_chunks
+from framescore.media.sound import probe
+from framescore.media.video import Video
 from framescore.recordings.recording import Recording
 from framescore.role_files import RoleFile
 
@@ -108,12 +111,123 @@ def test_empty_and_truncated_files_are_refused_by_name(tmp_path, name, share):
         read(path)
 
 
-def test_a_truncated_mp3_gives_what_is_there(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mp3", "mp3"),
+        ("a.opus", "libopus"),
+        ("a.webm", "libopus"),
+        ("a.mka", "flac"),
+        ("a.aac", "aac"),
+        ("a.aiff", "pcm_s16be"),
+        ("a.au", "pcm_s16be"),
+        ("a.caf", "pcm_s16le"),
+        ("a.w64", "pcm_s16le"),
+        ("a.avi", "pcm_s16le"),
+    ],
+)
+def test_a_stream_is_read_whole_and_refused_once_truncated(tmp_path, name, codec):
+    path = encode(tmp_path / name, codec, [(0, sweep(48000, 5)[None])])
+    assert len(read(path)) == pytest.approx(40000, abs=400)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 + 1])
+    with pytest.raises(InputError, match=f"{name}.*truncated"):
+        read(path)
+
+
+def test_an_mp3_that_states_no_length_is_not_judged_by_an_estimate(tmp_path):
+    """Its first frames are small, so its bit rate suggests a far longer file."""
+    samples = np.append(np.zeros(96000), np.random.default_rng(0).normal(0, 0.1, 96000))
+    soundfile.write(tmp_path / "a.mp3", samples, 48000, bitrate_mode="VARIABLE")
+    (tmp_path / "a.mp3").write_bytes((tmp_path / "a.mp3").read_bytes().replace(b"Xing", bytes(4)))
+    assert len(read(tmp_path / "a.mp3")) == pytest.approx(32000, abs=800)
+
+
+def test_a_sound_track_may_end_before_its_video(tmp_path):
+    path = encode(tmp_path / "a.mkv", "flac", [(0, sweep(48000, 0.5)[None])], video=True)
+    assert len(read(path)) == 4000
+
+
+def stamped(path, samples, seconds):
+    """Store 20 ms packets at 8 kHz with the given timestamps."""
+    packets = samples.astype(np.float32).reshape(-1, 1, 160)
+    return encode(path, "pcm_f32le", list(zip(seconds, packets, strict=True)), 8000)
+
+
+@pytest.mark.parametrize("speed", [0.99, 1.002, 1.01])
+def test_sound_that_runs_fast_or_slow_keeps_to_the_containers_clock(tmp_path, speed):
+    clock = np.arange(240_000) / 8000 / speed  # each sample holds its own true time
+    found = read(stamped(tmp_path / "a.mkv", clock, clock[::160]))
+    error = found - np.arange(len(found)) / 8000
+    assert np.abs(error[found > 0]).max() < 0.025
+    assert len(found) / 8000 == pytest.approx(30 / speed, abs=0.025)
+
+
+def test_jittering_timestamps_lose_no_sound(tmp_path):
+    samples, late = sweep(8000, 4), np.arange(200) % 10 * 0.004
+    found = read(stamped(tmp_path / "a.mkv", samples, np.arange(200) / 50 + late[::-1]))
+    np.testing.assert_array_equal(found[found != 0], samples[samples != 0])
+
+
+def test_timestamps_that_start_again_lose_no_sound(tmp_path):
+    path = encode(tmp_path / "a.ts", "mp2", [(0, sweep(48000)[None])])
+    once = len(read(path))
+    path.write_bytes(path.read_bytes() * 2)
+    assert len(read(path)) == 2 * once
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "FLOAT", "ULAW"])
+@pytest.mark.parametrize("format", ["WAV", "RF64"])
+def test_a_wav_is_read_to_its_real_end_whatever_size_it_states(tmp_path, format, subtype):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, sweep(8000), 8000, subtype, format=format)
+    whole, expected = path.read_bytes(), read(path)
+    start = whole.index(b"data") + 8
+    size, at = len(whole) - start, 28 if format == "RF64" else start - 4
+    for stated in (0, size // 4, size - 120, size + 44):
+        path.write_bytes(whole[:at] + struct.pack("<I", stated) + whole[at + 4 :])
+        np.testing.assert_array_equal(read(path), expected)
+        assert probe(path).seconds == pytest.approx(2, abs=0.02)
+
+
+def test_an_unfinished_wav_may_end_within_a_sample(tmp_path):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, sweep(8000), 8000)
+    whole = path.read_bytes()
+    for size in (4097, 8193, 16385, 20001):
+        path.write_bytes(whole[:4] + bytes(4) + whole[8:40] + bytes(4) + whole[44 : 44 + size])
+        assert len(read(path)) == size // 2
+
+
+@pytest.mark.parametrize("tail", [b"LIST\4\0\0\0INFO", b"iXML\2\0\0\0<>", b"TAG" + b"x" * 125])
+def test_what_follows_a_wavs_samples_is_not_sound(tmp_path, tail):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, sweep(8000)[:-1], 8000, "ULAW")
+    path.write_bytes(path.read_bytes() + tail)
+    assert len(read(path)) == 15999
+
+
+@pytest.mark.parametrize("suffix", ["ul", "al", "sw", "raw", "pcm"])
+def test_raw_samples_are_refused_as_their_rate_is_unknown(tmp_path, suffix):
+    path = tmp_path / f"call.{suffix}"
+    soundfile.write(path, sweep(8000), 8000, "ULAW", format="RAW")
+    with pytest.raises(InputError, match="rate is unknown"):
+        read(path)
+    soundfile.write(path, sweep(8000), 8000, format="WAV")
+    assert len(read(path)) == 16000
+
+
+def test_a_relative_name_with_a_colon_is_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = Path("take10:30.mp4")
+    encode(path.absolute(), "aac", [(0, sweep(48000)[None])], video=True)
+    assert len(read(path)) == pytest.approx(16000, abs=200)
+    assert len(list(Video.open(path).frames())) == 20
+
+
+def test_tags_in_another_encoding_do_no_harm(tmp_path):
     path = encode(tmp_path / "a.mp3", "mp3", [(0, sweep(48000)[None])])
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    samples = read(path)
-    assert 7000 < len(samples) < 9000
-    assert error_db(samples, sweep(8000)[: len(samples)]) < -20
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"\xe9\xff\xe8\xfc"))
+    assert len(read(path)) == pytest.approx(16000, abs=400)
 
 
 @pytest.mark.parametrize("declared_bytes", [0xFFFFFFFF, 0x7FFFFFFF])

@@ -133,3 +133,15 @@ def test_a_real_face_is_lost_on_time_at_a_variable_frame_rate(shared_data):
 def test_speech_is_told_from_silence(shared_data):
     manifest = shared_data / "grid_retimed/manifest.csv"
     assert speech_auc(manifest, FaceAppearance(face_pixels=48), clips=20) >= 0.9
+
+
+def test_training_lowers_the_rate_to_its_slowest_video_and_a_slower_one_is_refused(tmp_path):
+    clips = {}
+    for rate in (15, 24, 60):
+        write_video(tmp_path / f"{rate}.mp4", np.zeros((6, 32, 32), np.uint8), rate)
+        clips[rate] = Recording.of_files("a", video=tmp_path / f"{rate}.mp4")
+    source = FaceAppearance(face_pixels=32)
+    assert source.settled([clips[24], clips[60]]) == source
+    assert next(source.settled(list(clips.values())).read(clips[60])).rate == 15
+    with pytest.raises(InputError, match=r"15\.mp4: 15 frames a second.*`rate_hz` set to 15"):
+        next(source.read(clips[15]))

@@ -1,6 +1,7 @@
 """From files to bags and to exported rows."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import av
 import cv2
@@ -12,6 +13,7 @@ from framescore.errors import InputError
 from framescore.media.video import Video, write_video
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
+from framescore.role_files import Layout
 from speechdet import Trajectories, dense_trajectories
 from speechdet.demo import video as simulated
 from speechdet.trajectories import layout, wang_files
@@ -21,10 +23,11 @@ FRAMES = 120
 SOURCE = Trajectories(crop_pixels=48, static_pixels=0.5)
 
 
-def swaying(seed, count=FRAMES, amplitude=4):
+def swaying(seed, count=FRAMES, amplitude=4, step=1):
     noise = np.random.default_rng(seed).normal(size=(48, 48))
     image = cv2.convertScaleAbs(128 + 400 * cv2.GaussianBlur(noise, (0, 0), 2.5))
-    shifts = [np.array([[1, 0, amplitude * np.sin(i / 6)], [0, 1, 0]]) for i in range(count)]
+    times = step * np.arange(count)
+    shifts = [np.array([[1, 0, amplitude * np.sin(i / 6)], [0, 1, 0]]) for i in times]
     return np.stack([cv2.warpAffine(image, m, (48, 48), None, 1, cv2.BORDER_WRAP) for m in shifts])
 
 
@@ -61,6 +64,52 @@ def test_each_track_is_in_the_bag_of_its_middle_frame(person, tmp_path):
 def test_the_rate_and_size_are_settings(person, tmp_path):
     bags = Cache(tmp_path).load(replace(SOURCE, rate_hz=10, crop_pixels=64), person)
     assert (len(bags), bags.rate) == (FRAMES // 2, 10) and len(bags.values) > 100
+
+
+def filmed(folder, rate):
+    """The same six seconds of motion at any rate."""
+    frames = swaying(0, round(6 * rate), step=25 / float(rate))
+    write_video(folder / f"{float(rate):.0f}.mp4", frames, rate)
+    return Recording.of_files("person", video=folder / f"{float(rate):.0f}.mp4")
+
+
+def test_every_video_is_brought_to_the_usual_rate_of_training(tmp_path):
+    clips = [filmed(tmp_path, rate) for rate in (25, 60, 15, 50, Fraction(30000, 1001), 24, 20)]
+    source, cache = SOURCE.settled(clips), Cache(tmp_path / "cache")
+    assert source.rate_hz == 25 and source.settled(clips[1:2]) == source
+    assert cache.load(SOURCE.settled(clips[4:5]), clips[0]).rate == Fraction(30000, 1001)
+
+    def motion(bags):
+        return bags.values[:, layout.DESCRIPTOR][:, 126:234].astype(float).mean(axis=0)  # HOF
+
+    expected = cache.load(source, clips[0])
+    unsettled = np.linalg.norm(motion(cache.load(SOURCE, clips[1])) - motion(expected))
+    for clip in (clips[1], *clips[3:5]):
+        bags = cache.load(source, clip)
+        assert (bags.rate, len(bags)) == (25, 150)
+        assert len(bags.values) == pytest.approx(len(expected.values), rel=0.1)
+        assert np.linalg.norm(motion(bags) - motion(expected)) < unsettled / 3
+    with pytest.raises(InputError, match=r"10\.mp4: 10 frames a second.*at least 11"):
+        cache.load(source, filmed(tmp_path, 10))
+
+
+def test_a_file_of_tracks_must_have_the_rate_of_training(person, tmp_path):
+    source, fast = SOURCE.settled([person]), filmed(tmp_path, 40).files["video"].path
+
+    def rate(made_hz, stated_hz=None, **video):
+        clip = Recording.of_files("a", video=fast)
+        extract_trajectories([clip], tmp_path, rate_hz=made_hz, static_pixels=0.5)
+        recording = Recording.of_files("a", trajectories=tmp_path / "a.npy", **video)
+        file = replace(recording.files["trajectories"], layout=Layout(rate_hz=stated_hz))
+        (bags, *_) = source.read(replace(recording, files=recording.files | {"trajectories": file}))
+        return bags.rate
+
+    assert rate(20, video=fast) == rate(20, 20) == 20
+    with pytest.raises(InputError, match="rate is unknown"):
+        rate(40)
+    for known in ({"stated_hz": 40}, {"video": fast}):
+        with pytest.raises(InputError, match="again with `--rate_hz 20`"):
+            rate(40, **known)
 
 
 def test_a_crowd_is_decoded_once_with_gaps_masked_and_jitter_ignored(crowd, tmp_path, monkeypatch):
