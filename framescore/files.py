@@ -1,6 +1,8 @@
 """Writing files whole or not at all, and knowing them by their content."""
 
+import errno
 import hashlib
+import os
 import shutil
 import time
 import uuid
@@ -12,22 +14,51 @@ PARTIAL_PREFIX = ".partial-"
 _LEAST_NOTED_BYTES = 2**22  # a smaller file is hashed about as quickly as its note is found
 _SETTLING_SECONDS = 3  # a file system's times can be too coarse to show a change any sooner
 _hashes: dict[str, str] = {}
+_FULL = {errno.ENOSPC, errno.EDQUOT}
+_CANNOT_WRITE = {*_FULL, errno.EROFS, errno.EACCES, errno.EPERM}
+
+
+class WriteError(OSError):
+    """A full disk or a folder that cannot be written to, told with the path and a remedy."""
+
+    def __str__(self) -> str:
+        return self.strerror or ""
+
+
+@contextmanager
+def writing(path: Path, elsewhere: str = "write to another folder") -> Iterator[None]:
+    """Raise WriteError if ``path`` cannot be written.
+
+    Args:
+        elsewhere: How to choose another place, as the end of a sentence.
+    """
+    try:
+        yield
+    except OSError as error:
+        name = str(error.filename or path)
+        is_own = PARTIAL_PREFIX in name or path.is_relative_to(name)  # and not some input
+        if error.errno not in _CANNOT_WRITE or not is_own:
+            raise
+        remedy = "Free some space" if error.errno in _FULL else "Make the folder writable"
+        message = f"{path}: cannot write ({os.strerror(error.errno)}). {remedy}, or {elsewhere}."
+        raise WriteError(error.errno, message, str(path)) from error
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a temporary name for a file or folder, and rename it to ``path`` on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix stays, because writers choose a format by it.
     temporary = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield temporary
-        temporary.replace(path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            temporary.replace(path)
     finally:
-        if temporary.is_dir():
+        if os.path.isdir(temporary):
             shutil.rmtree(temporary)
-        else:
-            temporary.unlink(missing_ok=True)
+        elif os.path.exists(temporary):  # on a read-only disk, even unlinking nothing fails
+            temporary.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -43,6 +43,7 @@ class RoleFile:
         key: One person's part of a shared file: a box id, tier, column or audio channel.
         offset: Seconds added to the file's times, after the drift.
         drift: Time t in the file is ``offset + (1 + drift) * t`` on the recording's clock.
+            If the times are dates, the drift counts from the first of them.
         layout: How to read it, if it is a table.
         layout_is_hint: The layout comes from training, and is dropped if the table does not fit.
         label_columns: None, unless labels are read from this file too: then the columns named
@@ -77,4 +78,13 @@ class RoleFile:
         if not (self.offset or self.drift):
             return frames
         scale = 1 + self.drift
-        return replace(frames, rate=frames.rate / scale, start=self.offset + frames.start * scale)
+        start = self.time_zero(frames.start) + frames.start * scale
+        return replace(frames, rate=frames.rate / scale, start=start)
+
+    def time_zero(self, first_seconds: float | Fraction) -> Fraction:
+        """Where the file's time 0 lies on the recording's clock, given the file's first time.
+
+        A clock that reads more than a day began long before the recording, as dates do, so its
+        drift counts from the first time.
+        """
+        return self.offset - (self.drift * Fraction(first_seconds) if first_seconds > 86_400 else 0)

@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from framescore.errors import InputError
-from framescore.files import PARTIAL_PREFIX, content_hash
+from framescore.files import PARTIAL_PREFIX, content_hash, writing
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
@@ -27,7 +27,7 @@ from framescore.specs import digest
 from framescore.stream import Bags, Stream
 from framescore.threads import in_threads, stop_if_cancelled
 
-_VERSION = 1  # of what all sources share: this layout, the table readers and resampling
+_VERSION = 2  # of what all sources share: this layout, the readers of files and resampling
 _WAIT_SECONDS = 1  # for another process's lock, before looking at the other recordings again
 
 
@@ -93,9 +93,10 @@ class Cache:
         wanted = {self._entry(source, recording): recording for recording in group}
         name = digest([self._digest(source), self._hash(source.files(group[0])[0].path)])
         lock = self.folder / f"{PARTIAL_PREFIX}{name}.lock"
-        self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(lock).acquire(patience_seconds)
+            with self._writing():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                held = FileLock(lock).acquire(patience_seconds)
         except Timeout as busy:
             return busy
         try:
@@ -130,6 +131,11 @@ class Cache:
         self._headers.clear()
         shutil.rmtree(self._notes, ignore_errors=True)
 
+    def _writing(self) -> AbstractContextManager[None]:
+        is_default = self.folder == default_folder()
+        setting = "the variable FRAMESCORE_CACHE" if is_default else "`cache_dir`"
+        return writing(self.folder, f"name another cache in {setting}")
+
     def _hash(self, path: Path) -> str:
         return content_hash(path, self._notes)
 
@@ -150,8 +156,9 @@ class Cache:
         return self._entries[key][1]
 
     def _compute(self, source: Source, wanted: dict[Path, Recording]) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.folder) as scratch:
+        with self._writing():
+            self.folder.mkdir(parents=True, exist_ok=True)
+        with self._writing(), TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.folder) as scratch:
             writers = [_Writer(Path(scratch, entry.name)) for entry in wanted]
             for index, chunk in source.read_shared(list(wanted.values())):
                 stop_if_cancelled()

@@ -1,3 +1,4 @@
+import errno
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from framescore.recordings.cache import Cache
 from framescore.recordings.examples import prepare
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
+from framescore.role_files import RoleFile
 from framescore.stream import Stream
 
 READS = []
@@ -33,7 +35,7 @@ class Numbers(Source):
         READS.append(path)
         for line in path.read_text().split():
             if line == "full":
-                raise OSError("No space left on device")
+                raise OSError(errno.ENOSPC, "No space left on device")
             if line == "bad":
                 raise InputError(f"{path}: bad")
             if line == "stall":  # the first reader is held up, and then fails
@@ -74,9 +76,32 @@ def test_offset_and_drift_map_the_clock(tmp_path):
     np.testing.assert_allclose(stream.times, [10, 10.505, 11.01])
 
 
+def test_a_drift_on_dates_counts_from_the_first(tmp_path):
+    file = RoleFile(tmp_path, "eda", offset=Fraction(2), drift=Fraction(50, 10**6))
+    dated = file.on_clock(Stream(np.zeros((2, 1)), Fraction(1, 1000), 1_700_000_000))
+    np.testing.assert_allclose(dated.times - 1_700_000_000, [2, 1002.05], atol=1e-5)
+    assert file.on_clock(Stream(np.zeros((2, 1)), 1, 1000)).start == Fraction("1002.05")
+
+
+@pytest.mark.parametrize("code", [errno.EROFS, errno.EACCES])
+def test_a_folder_that_cannot_be_written_is_named_with_a_remedy(tmp_path, monkeypatch, code):
+    def refuse(path, *_, **__):
+        raise OSError(code, os.strerror(code), str(path))
+
+    recording = recording_of(tmp_path / "a.txt", "1")
+    with pytest.raises(OSError, match=r"^\[Errno.*a\.txt"), files.atomic(tmp_path / "b.csv"):
+        refuse(tmp_path / "a.txt")  # an input's fault is not the output's
+    monkeypatch.setenv("FRAMESCORE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(os, "mkdir", refuse)
+    with pytest.raises(OSError, match=r"cache: cannot write.*writable.*FRAMESCORE_CACHE"):
+        Cache().fill(Numbers(), [[recording]])
+    with pytest.raises(OSError, match=r"b\.csv: cannot write.*another folder"):
+        files.write_text(tmp_path / "out" / "b.csv", "")
+
+
 def test_a_full_disk_leaves_nothing_to_trust(tmp_path):
     cache = Cache(tmp_path / "cache")
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"cache: cannot write \(No space.*Free some.*cache_dir"):
         cache.load(Numbers(), recording_of(tmp_path / "a.txt", "1 full"))
     assert not list(cache.folder.iterdir())
 

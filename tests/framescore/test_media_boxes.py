@@ -136,3 +136,11 @@ def test_a_crop_is_the_box_to_a_fraction_of_a_pixel():
 def test_fine_texture_does_not_alias_in_a_large_box():
     noise = np.random.default_rng(0).integers(0, 256, (500, 500), np.uint8)
     assert crop(noise, np.array([0, 0, 500, 500]), 100).std() < noise.std() / 4
+
+
+def test_a_drift_on_dated_boxes_counts_from_the_first(tmp_path):
+    path, start = tmp_path / "boxes.csv", 1_700_000_000
+    path.write_text(f"time,x,y,w,h\n{start},0,0,9,9\n{start + 100},0,0,9,9\n")
+    file = RoleFile(path, "boxes", offset=Fraction(-start), drift=Fraction(1, 1000))
+    boxes = Boxes.read(path).on_video_clock(file, RoleFile(path, "video"))
+    np.testing.assert_allclose(boxes.when, [0, 100.1], atol=1e-5)
