@@ -19,6 +19,7 @@ from framescore.recordings.manifest import SPLITS
 from framescore.tables.reading import read_table
 
 _ROW_COLUMNS = ("timestamp", "segment_id")
+_PHYSIO_AROUSAL = "physio-arousal"  # the only arousal of MuSe 2023
 _SHORTEST_STEP_MS = 10  # no rows are 10 s apart
 
 
@@ -31,8 +32,12 @@ def read(folder: Path, draft: Draft) -> None:
             draft.note(f"Left out, as partition.csv does not list them: {listing(unlisted)}.")
         return {name: path for name, path in found.items() if name not in unlisted}
 
-    for parent in walk(folder, "**/label_segments/*"):
-        if (dimension := parent.name.lower()) not in DIMENSIONS:
+    labels = {parent: parent.name.lower() for parent in walk(folder, "**/label_segments/*")}
+    for parent, dimension in labels.items():
+        if dimension == _PHYSIO_AROUSAL and "arousal" not in labels.values():
+            draft.note(f"The labels in {parent.name} are taken as arousal.")
+            dimension = "arousal"
+        if dimension not in DIMENSIONS:
             draft.note(f"Left out the labels in {parent.name}: neither arousal nor valence.")
             continue
         for name, path in files(parent).items():
@@ -65,6 +70,9 @@ def _partition(path: Path) -> dict[str, str]:
 
 def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
     """The rows of the label file or, where that is withheld, of the features."""
+    labels = (each.recording.files.get("arousal") for each in scores)
+    is_physio = any(file and file.path.parent.name.lower() == _PHYSIO_AROUSAL for file in labels)
+    folders = {"arousal": _PHYSIO_AROUSAL} if is_physio else {}
     for each in scores:
         files = each.recording.files
         for dimension in each.among(*DIMENSIONS):
@@ -77,7 +85,7 @@ def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
             stamps = columns["timestamp"]
             in_ms = len(stamps) > 1 and np.median(np.diff(stamps)) >= _SHORTEST_STEP_MS
             columns["value"] = each.at(dimension, stamps / 1000 if in_ms else stamps)
-            yield f"{dimension}/{each.recording.id}.csv", as_text(columns)
+            yield f"{folders.get(dimension, dimension)}/{each.recording.id}.csv", as_text(columns)
 
 
 MUSE = Corpus("feature_segments/, label_segments/ and partition.csv", read, export)

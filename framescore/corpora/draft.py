@@ -41,7 +41,10 @@ class Draft:
         row = self.rows.setdefault(id, {"id": id, "subject": id})
         for column, cell in cells.items():
             if isinstance(cell, Path):
-                row[column] = Path(os.path.relpath(cell, self.folder)).as_posix()
+                try:
+                    row[column] = Path(os.path.relpath(cell, self.folder)).as_posix()
+                except ValueError:  # on Windows, no relative path leads to another drive
+                    row[column] = cell.absolute().as_posix()
             elif cell is not None:
                 row[column] = str(cell)
 

@@ -18,11 +18,11 @@ from framescore.tables.reading import read_table
 from speechdet.corpora import frames
 
 RATE_HZ = Fraction(60_000, 1001)
-# Start and length in seconds. The second runs 3 s into the third, so joined rows would be late.
+# Start in seconds, and rows. Each segment runs into the next, the second by 3 s.
 SEGMENTS = {
-    "vid2_seg8": (0, 120),
-    "vid2_seg9": (120, 100),
-    **{f"vid3_seg{number + 1}": (217 + 120 * number, 120) for number in range(6)},
+    "vid2_seg8": (0, 7200),
+    "vid2_seg9": (120, 6000),
+    **{f"vid3_seg{number + 1}": (217 + 120 * number, 7200) for number in range(6)},
 }
 _DATED_SECONDS = 86_400  # no clock that starts with the labels begins so late
 
@@ -64,26 +64,26 @@ def _label_parts(folder: Path, draft: Draft) -> dict[str, list[tuple[int, np.nda
         raise InputError(f"{unknown[0]}: its start is unknown. Expected {listing(SEGMENTS)}.")
     pieces = [(path, SEGMENTS[stem][0], slice(None)) for stem, path in files.items()]
     if not files and (joined := by_stem(folder, "**/speaking_status/**/speaking.*")):
-        path, seam = next(iter(joined.values())), frames_in(sum(SEGMENTS["vid2_seg9"]), RATE_HZ)
-        pieces = [(path, 0, slice(seam)), (path, SEGMENTS["vid3_seg1"][0], slice(seam, None))]
-        draft.note(
-            f"{path.name} is read as the segments end to end: rows after 220 s move by -3 s."
-        )
+        path, first = next(iter(joined.values())), 0
+        for start, count in SEGMENTS.values():
+            pieces.append((path, start, slice(first, first + count)))
+            first += count
+        draft.note(f"{path.name} is cut into its segments, and each is placed at its own start.")
+    tables = {path: read_table(path, header=True) for path in {piece[0] for piece in pieces}}
     parts = defaultdict(list)
     for path, start, rows in pieces:
-        table = read_table(path, header=True)
-        for name in table.order:
-            if _person(name).isdecimal() and len(values := frames.column(table, name)[rows]):
+        for name in tables[path].order:
+            if _person(name).isdecimal() and len(values := frames.column(tables[path], name)[rows]):
                 parts[_person(name)].append((frames_in(start, RATE_HZ), values))
     return parts
 
 
 def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
     """A file a segment, with a column a person."""
-    times = frames.centres(max(each.frames(RATE_HZ) for each in scores), RATE_HZ)
-    for segment, (start, seconds) in SEGMENTS.items():
-        own = times[frames_in(start, RATE_HZ) :][: frames_in(seconds, RATE_HZ)]
-        if len(own):
+    last = max(each.frames(RATE_HZ) for each in scores)
+    for segment, (start, count) in SEGMENTS.items():
+        if (first := frames_in(start, RATE_HZ)) < last:
+            own = frames.centres(first + count, RATE_HZ)[first:]
             yield f"{segment}.csv", as_text({e.recording.id: e.at("speaking", own) for e in scores})
 
 

@@ -193,6 +193,19 @@ def test_the_planted_feelings_are_found_for_the_right_person(layout, tmp_path):
                 assert_follows(person, dimension, *exported(layout, own, name, dimension))
 
 
+def test_muse_2023_keeps_arousal_under_another_name(tmp_path):
+    muse(tmp_path)
+    labels, manifest = tmp_path / "label_segments", tmp_path / "m.csv"
+    (labels / "arousal").rename(labels / "physio-arousal")
+    run(["import", "muse", str(tmp_path), f"--out={manifest}"])
+    first = read_manifest(manifest)[0]
+    assert first.files["arousal"].path.parent.name == "physio-arousal"
+    save(tmp_path / f"scores/{first.id}.csv", {"time": clock(4), "arousal": 0.5})
+    options = [f"--manifest={manifest}", f"--out={tmp_path / 'own'}"]
+    run(["export", "muse", str(tmp_path / "scores"), *options])
+    assert set(pd.read_csv(tmp_path / f"own/physio-arousal/{first.id}.csv").value) == {0.5}
+
+
 def test_a_paper_config_runs_on_avec_as_it_is(tmp_path):
     manifest, _ = imported("avec2015", tmp_path)
     metrics = crossval("emotion/paper/geometry_arousal", manifest, tmp_path / "run", "--folds=2")

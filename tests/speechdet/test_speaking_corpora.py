@@ -1,5 +1,8 @@
 """Simulated corpora in each layout, in which a badge shakes exactly while its wearer speaks."""
 
+import ntpath
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from support import crossval
 
 from framescore.commands.main import run
+from framescore.corpora.draft import Draft
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes
 from framescore.media.video import Video, write_video
@@ -81,10 +85,10 @@ def conflab(root, joined=False):
         rows = np.column_stack([times, axes, np.ones_like(axes)])
         save(root / f"data_processed/wearables/{person}.csv", rows, header)
     folder = root / "annotations/actions/speaking_status/processed"
-    segments = {"vid2_seg8": (0, 120), "vid2_seg9": (120, 100), "vid3_seg1": (217, 23)}
+    segments = {"vid2_seg8": (0, 7200), "vid2_seg9": (120, 6000), "vid3_seg1": (217, 1379)}
     tables = {
-        name: pd.DataFrame({p: labels(p, seconds, CONFLAB_HZ, start) for p in order})
-        for (name, (start, seconds)), order in zip(
+        name: pd.DataFrame({p: labels(p, rows / CONFLAB_HZ, CONFLAB_HZ, start) for p in order})
+        for (name, (start, rows)), order in zip(
             segments.items(), (PEOPLE[:4], PEOPLE[3::-1], PEOPLE[:4]), strict=True
         )
     }
@@ -112,7 +116,9 @@ def exported(layout, folder):
         table = pd.read_csv(folder / "LABELS.csv", header=None)
         people = pd.read_csv(folder / "PARTICIPANTS.csv", header=None).to_numpy()
         return {f"day{d}_subject{n}": table[9 * i + 3] for i, (d, n) in enumerate(people)}, 20, 0
-    return pd.read_csv(folder / "vid3_seg1.csv"), CONFLAB_HZ, 217
+    sizes = [len(pd.read_csv(path, skip_blank_lines=False)) for path in sorted(folder.iterdir())]
+    assert sizes == [7200, 6000, 7200]
+    return pd.read_csv(folder / "vid3_seg1.csv")[:1379], CONFLAB_HZ, 217
 
 
 @pytest.mark.parametrize("layout", ["mediaeval", "matchnmingle", "conflab"])
@@ -174,6 +180,25 @@ def test_conflab_places_segments_by_their_start(joined, tmp_path):
         assert stream.extent[1] == pytest.approx(240, abs=0.05)
         right = stream.values[:, 0] == speaks(truth[recording.id], stream.times)
         assert right.mean() > 0.995 and right[late].mean() > 0.995
+
+
+def test_conflabs_joined_labels_are_on_time_to_their_end(tmp_path):
+    starts = [0, 120, *range(217, 937, 120)]
+    rows = np.diff([0, 7200, 13200, 20400, 27600, 34800, 42000, 49200, 56400])
+    parts = [labels(2, n / CONFLAB_HZ, CONFLAB_HZ, s) for s, n in zip(starts, rows, strict=True)]
+    save(tmp_path / "speaking_status/speaking.csv", {2: np.concatenate(parts)}, header=True)
+    run(["import", "conflab", str(tmp_path), f"--out={tmp_path / 'm.csv'}"])
+    (stream,) = SpeakingLabels().read(read_manifest(tmp_path / "m.csv")[0])
+    assert stream.extent[1] == pytest.approx(817 + 7200 / CONFLAB_HZ, abs=0.02)
+    assert (stream.values[:, 0] == speaks(2, stream.times)).mean() > 0.997
+
+
+def test_a_corpus_on_another_windows_drive_keeps_absolute_paths(tmp_path, monkeypatch):
+    draft, video = Draft(tmp_path / "m.csv", tmp_path), tmp_path / "a.mp4"
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("D:/a.mp4", "C:/work"))
+        draft.add("a", video=video)
+    assert draft.rows["a"]["video"] == video.as_posix()
 
 
 def test_an_import_leaves_the_corpus_alone_and_replaces_only_its_own_when_asked(tmp_path):
