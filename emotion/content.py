@@ -16,7 +16,7 @@ def audio(file: RoleFile) -> list[str]:
 
     info, hashes = probe(file.path), []
     for key in [file.key] if file.key else map(str, range(info.channels)):
-        state, extremes = hashlib.sha256(), set()
+        state, extremes = hashlib.sha256(), set[float]()
         for chunk in read_audio(replace(file, key=key), info.rate):
             samples = (np.rint(chunk * 2**15) + 0.0).astype("<f4")
             state.update(samples.data)

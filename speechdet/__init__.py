@@ -16,7 +16,7 @@ PLUGIN = Plugin(
         "speechdet.trajectories.extract:dense_trajectories",
     ],
     roles={
-        "accel": Role(describe="framescore.checks.readers:acceleration"),
+        "accel": Role(describe="speechdet.corpora.readers:acceleration"),
         "trajectories": Role(
             is_slow=True, identify="speechdet.trajectories.content:trajectories", part_of="video"
         ),

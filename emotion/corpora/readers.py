@@ -1,4 +1,4 @@
-"""How `check` reads ratings, sound, physiology, faces and phones."""
+"""How `check` describes ratings, sound, physiology, faces and phones."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from emotion.ratings import GoldStandard, RaterCurves, gold_standard, rater_agreement
+from framescore.checks.description import COARSE_HZ, CheckedFile, Description, log_power
 from framescore.checks.findings import Problem
 from framescore.checks.readers import (
     CLIPPED,
@@ -15,7 +16,6 @@ from framescore.checks.readers import (
     constant_channels,
     sensor,
 )
-from framescore.checks.reading import COARSE_HZ, Look, Reading, log_power
 from framescore.errors import listing
 from framescore.resample import hold_missing
 from framescore.stream import Stream
@@ -33,61 +33,63 @@ _CLIPPED_SHARE = 0.02  # of frames; utterances that were each scaled to the peak
 _PAUSE_SECONDS = 1.0  # a silence as short as this says nothing of arousal
 
 
-def gold(look: Look) -> Reading:
-    stream = look.load(GoldStandard(look.file.role))
-    return clock_facts(look.file, Reading(stream, activity=stream))
+def gold(checked: CheckedFile) -> Description:
+    stream = checked.load(GoldStandard(checked.file.role))
+    return clock_facts(checked.file, Description(stream, activity=stream))
 
 
-def raters(look: Look) -> Reading:
-    curves = look.load(RaterCurves(look.file.role.removesuffix("_raters")))
+def raters(checked: CheckedFile) -> Description:
+    curves = checked.load(RaterCurves(checked.file.role.removesuffix("_raters")))
     mean = replace(curves, values=gold_standard(curves.values)[:, None], names=())
-    reading = Reading(mean, activity=mean, facts={"channels": str(len(curves.names))})
+    description = Description(mean, activity=mean, facts={"channels": str(len(curves.names))})
     if idle := constant_channels(curves):
-        reading.doubts.append((IDLE_RATER, listing(idle)))
+        description.problems.append((IDLE_RATER, listing(idle)))
     if len(curves.names) > 1:
         agreement = rater_agreement(curves.values)
         worst = f"{curves.names[agreement.argmin()]} {agreement.min():.2f}"
-        reading.facts |= {"raters' CCC": f"{agreement.mean():.2f}", "lowest": worst}
+        description.facts |= {"raters' CCC": f"{agreement.mean():.2f}", "lowest": worst}
         if agreement.mean() < _LEAST_AGREEMENT or agreement.min() < -0.3:
-            reading.doubts.append((DISAGREEMENT, f"mean CCC {agreement.mean():.2f}, {worst}"))
-    return clock_facts(look.file, reading)
+            description.problems.append((DISAGREEMENT, f"mean CCC {agreement.mean():.2f}, {worst}"))
+    return clock_facts(checked.file, description)
 
 
-def conductance(look: Look) -> Reading:
-    reading = sensor(look)
-    reading.activity = reading.stream
-    return reading
+def conductance(checked: CheckedFile) -> Description:
+    description = sensor(checked)
+    description.activity = description.stream
+    return description
 
 
-def audio(look: Look) -> Reading:
+def audio(checked: CheckedFile) -> Description:
     # These load the decoders and numba, which a corpus without sound can do without.
     from emotion.audio.source import read_audio
     from framescore.media.sound import probe
 
-    info = probe(look.file.path)
+    info = probe(checked.file.path)
     hop, rest, parts = info.rate // _LOUDNESS_HZ, np.empty(0, np.float32), []
-    for chunk in read_audio(look.file, info.rate):
+    for chunk in read_audio(checked.file, info.rate):
         samples = np.concatenate([rest, chunk])
         whole = len(samples) // hop * hop
         frames, rest = samples[:whole].reshape(-1, hop), samples[whole:]
         parts.append([frames.var(axis=1), np.diff(frames).var(axis=1), np.abs(frames).max(axis=1)])
     power, treble, peaks = np.concatenate(parts, axis=1)
     rate = Fraction(info.rate, hop)
-    stream = look.file.on_clock(Stream(power[:, None], rate, 1 / (2 * rate)))
-    reading = Reading(stream, facts={"rate Hz": str(info.rate), "channels": str(info.channels)})
+    stream = checked.file.on_clock(Stream(power[:, None], rate, 1 / (2 * rate)))
+    description = Description(
+        stream, facts={"rate Hz": str(info.rate), "channels": str(info.channels)}
+    )
     if not power.any():
-        reading.doubts.append((DEAD, "silent"))
-        return reading
+        description.problems.append((DEAD, "silent"))
+        return description
     at_peak = (peaks >= 0.999 * peaks.max()).sum() - 1
-    reading.facts |= {"silent": f"{(power == 0).mean():.0%}", "clipped": "-"}
+    description.facts |= {"silent": f"{(power == 0).mean():.0%}", "clipped": "-"}
     if (share := at_peak / len(peaks)) > _CLIPPED_SHARE and at_peak > 5:
-        reading.facts["clipped"] = f"{share:.1%}"
-        reading.doubts.append((CLIPPED, f"{share:.1%} of the time"))
+        description.facts["clipped"] = f"{share:.1%}"
+        description.problems.append((CLIPPED, f"{share:.1%} of the time"))
     # Loudness may have been levelled, but a pressed voice stays bright.
     whole_band, high_band = (_over_pauses(log_power(part, stream)) for part in (power, treble))
     values = np.hstack([whole_band.values, high_band.values - whole_band.values])
-    reading.activity = replace(whole_band, values=values, names=("loudness", "brightness"))
-    return reading
+    description.activity = replace(whole_band, values=values, names=("loudness", "brightness"))
+    return description
 
 
 def _over_pauses(level: Stream) -> Stream:
@@ -95,20 +97,20 @@ def _over_pauses(level: Stream) -> Stream:
     return replace(level, values=ndimage.grey_closing(hold_missing(level.values), (width, 1)))
 
 
-def landmarks(look: Look) -> Reading:
+def landmarks(checked: CheckedFile) -> Description:
     from emotion.features.face_shape import align
     from emotion.features.landmarks import read_landmarks
 
-    points = look.file.on_clock(read_landmarks(look.file))
+    points = checked.file.on_clock(read_landmarks(checked.file))
     heights = replace(points, values=align(points.values).imag)  # smiles, brows and eyelids
-    reading = Reading(heights, activity=heights, facts={"channels": "49 points"})
+    description = Description(heights, activity=heights, facts={"channels": "49 points"})
     if not points.valid.any():
-        reading.doubts.append((DEAD, "no face in any frame"))
-    return clock_facts(look.file, reading)
+        description.problems.append((DEAD, "no face in any frame"))
+    return clock_facts(checked.file, description)
 
 
-def phones(look: Look) -> Reading:
+def phones(checked: CheckedFile) -> Description:
     from emotion.bottleneck.phones import Phones
 
-    stream = look.load(Phones())
-    return Reading(stream, facts={"classes": str(len(np.unique(stream.values[stream.valid])))})
+    stream = checked.load(Phones())
+    return Description(stream, facts={"classes": str(len(np.unique(stream.values[stream.valid])))})

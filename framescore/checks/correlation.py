@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage, signal, special
 
-from framescore.checks.reading import COARSE_HZ
+from framescore.checks.description import COARSE_HZ
 from framescore.stream import Stream
 
 RATE_HZ = int(COARSE_HZ)

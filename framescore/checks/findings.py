@@ -1,9 +1,12 @@
 """What was found, gathered by kind so that each remedy is said once."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from textwrap import fill
 
-_LISTED_WARNINGS = 8
+_LISTED_CASES = 8
 
 
 @dataclass(frozen=True)
@@ -16,12 +19,14 @@ class Problem:
 
 
 class Findings:
+    """The cases of each problem, in the order in which they were found."""
+
     def __init__(self) -> None:
         self.cases: dict[Problem, dict[str, None]] = {}
 
-    def add(self, problem: Problem, case: str, matters: bool = True) -> None:
-        """Record one case. A fault in a file that the model never reads does not matter."""
-        if problem.is_fault and not matters:
+    def add(self, problem: Problem, case: str, is_used: bool = True) -> None:
+        """Record one case. A fault in a file that the model never reads is only a warning."""
+        if problem.is_fault and not is_used:
             problem = Problem(f"{problem.title}, in files this model does not read", problem.remedy)
         self.cases.setdefault(problem, {})[case] = None
 
@@ -32,11 +37,21 @@ class Findings:
     def __str__(self) -> str:
         blocks = []
         for problem in sorted(self.cases, key=lambda problem: not problem.is_fault):
-            cases = list(self.cases[problem])
-            if not problem.is_fault and len(cases) > _LISTED_WARNINGS + 1:
-                cases[_LISTED_WARNINGS:] = [f"and {len(cases) - _LISTED_WARNINGS} more"]
             lines = [f"{'FAULT' if problem.is_fault else 'warning'}: {problem.title}"]
-            lines += [f"  - {case}" for case in cases]
+            lines += [f"  - {case}" for case in _abridged(self.cases[problem], problem.is_fault)]
             lines += [fill(problem.remedy, 100, initial_indent="  ", subsequent_indent="  ")]
             blocks.append("\n".join(lines).rstrip())
         return "\n\n".join(blocks) or "Nothing wrong was found."
+
+
+def _abridged(cases: Iterable[str], by_cause: bool) -> Iterator[str]:
+    """The first few cases and a count of the rest. ``by_cause`` does so for each cause apart."""
+    alike = defaultdict(list)
+    for case in cases:
+        # A case is "what: cause", and a cause is known by its first words outside quotes.
+        cause = re.sub(r"'[^']*'|\(.*|\S*[\d/\\]\S*", "", case.partition(": ")[2]).split()[:2]
+        alike[tuple(cause) if by_cause else ()].append(case)
+    for same in alike.values():
+        if len(same) > _LISTED_CASES + 1:
+            same[_LISTED_CASES:] = [f"and {len(same) - _LISTED_CASES} more like these"]
+        yield from same

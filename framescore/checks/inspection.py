@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from framescore.checks.description import coarse, log_power
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.lag import find_lags
 from framescore.checks.pairs import find_copies, find_shared_recordings
-from framescore.checks.reading import coarse, log_power
 from framescore.checks.survey import UNREADABLE, Summary, survey
 from framescore.errors import InputError, listing
 from framescore.recordings.cache import Cache
@@ -59,6 +59,8 @@ class Learner(Protocol):
 
 @dataclass(frozen=True)
 class Inspection:
+    """The result of `check`: a summary of each file, and what is wrong."""
+
     summaries: list[Summary]
     findings: Findings
 
@@ -89,19 +91,19 @@ def inspect(
     findings = Findings()
     sources = [s for m in models for s in m.every_source()]
 
-    def matters(recording: Recording, role: str) -> bool:
+    def is_used(recording: Recording, role: str) -> bool:
         used = (f.role for s in sources if s.available(recording) for f in s.files(recording))
         return not models or role in used
 
     _check_rows(recordings, models, findings)
-    summaries = survey(recordings, cache, sources, matters, findings)
+    summaries = survey(recordings, cache, sources, is_used, findings)
     _check_channels(summaries, findings)
-    find_copies(summaries, findings)
+    copies = find_copies(recordings, summaries, cache, is_used, findings)
     if extract and not findings.faults:
         for source in sources:
             summaries += _extract(source, recordings, cache, findings)
     find_lags(summaries, findings)
-    find_shared_recordings(summaries, findings)
+    find_shared_recordings(summaries, copies, findings)
     return Inspection(summaries, findings)
 
 
@@ -140,7 +142,7 @@ def _check_channels(summaries: Sequence[Summary], findings: Findings) -> None:
             if len(summary.names) != len(usual) or by_name:
                 case = f"{summary.name} has {len(summary.names)} and most have {len(usual)}"
                 findings.add(
-                    CHANNELS, f"{case}; not in both: {listing(sorted(odd), 6)}", summary.matters
+                    CHANNELS, f"{case}; not in both: {listing(sorted(odd), 6)}", summary.is_used
                 )
 
 
@@ -166,4 +168,4 @@ def _tracks(recording: Recording, bags: Bags, findings: Findings) -> Summary:
     facts = {"in view s": str(seen), "no track s": str(empty)}
     facts["tracks a second"] = f"{np.nansum(a_second) / max(seen, 1):.0f}"
     activity = log_power(counts, stream)
-    return Summary(recording, "tracks", True, (), coarse(stream), activity, None, facts)
+    return Summary(recording, "tracks", True, (), coarse(stream), activity, [], facts)

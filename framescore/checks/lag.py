@@ -22,13 +22,13 @@ LAG = Problem(
 _TRIES = 3 * np.maximum(np.abs(LAGS) / 6, 1) ** 3
 _LEAST_CORRELATION = 0.2
 _LEAST_GAIN = 1.0  # in standard errors, over the best of the expected lags
-_CAUTION = 5  # where one signal is the only witness
+_CAUTION = 5  # where one signal is the only evidence
 _FIT = 2.0  # standard errors
 _TOLERANCE_SECONDS = 1.0  # between the recordings of one corpus
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _LabelKind:
     """One kind of label: its usual lags and the time scales at which it changes, in seconds."""
 
     usual: tuple[float, float]
@@ -40,12 +40,12 @@ class _Kind:
         return (self.usual[0] <= LAGS) & (self.usual[1] >= LAGS)
 
 
-_SPEAKING = _Kind(usual=(-1.5, 1.5), scales=(0.2, 2.0))
+_SPEAKING = _LabelKind(usual=(-1.5, 1.5), scales=(0.2, 2.0))
 # Raters are late, but skin and features over long windows can be later still.
-_RATINGS = _Kind(usual=(-3.0, 4.4), scales=(0.6, 6.0), remark=" (1 to 4 s behind is usual)")
+_RATINGS = _LabelKind(usual=(-3.0, 4.4), scales=(0.6, 6.0), remark=" (1 to 4 s behind is usual)")
 
 
-class _Link:
+class _RolePair:
     """One label role against one input role, over the whole corpus.
 
     Attributes:
@@ -71,7 +71,7 @@ class _Link:
         self.pooled, self.tries = chosen(pooled), links * (2 * channels if channels > 1 else 1)
         self.shared = None
         if len(curves) > 1:
-            self.shared = self.odd_peak(self.pooled, self.kind.is_usual, self.tries * _CAUTION)
+            self.shared = self.unusual_peak(self.pooled, self.kind.is_usual, self.tries * _CAUTION)
         is_clear = strength.max() > beyond_chance(self.tries * _TRIES[self.place])
         is_plausible = self.shared is not None or self.kind.is_usual[self.place]
         self.is_settled = bool(is_clear and is_plausible and len(curves) > 2)
@@ -80,7 +80,7 @@ class _Link:
         fits = [curve.scores[self.expected].max() for curve in self.curves.values()]
         self.suspects = max(1, sum(fit < _FIT for fit in fits))
 
-    def odd_peak(self, curve: Correlation, expected: np.ndarray, tries: float) -> int | None:
+    def unusual_peak(self, curve: Correlation, expected: np.ndarray, tries: float) -> int | None:
         """The place of an unusual lag that fits clearly, and clearly better than the expected."""
         scores = curve.scores
         best = int(scores.argmax())
@@ -101,10 +101,10 @@ def find_lags(summaries: Sequence[Summary], findings: Findings) -> None:
     for name, own in by_recording.items():
         for key, curve in _correlations(own):
             curves[key][name] = curve
-        read |= {summary.role for summary in own if summary.matters}
-    links = [_Link(key[0], key[1], some, len(curves)) for key, some in curves.items()]
+        read |= {summary.role for summary in own if summary.is_used}
+    links = [_RolePair(key[0], key[1], some, len(curves)) for key, some in curves.items()]
 
-    def report(who: str, some: Sequence[_Link], place: int) -> None:
+    def report(who: str, some: Sequence[_RolePair], place: int) -> None:
         labels = listing(dict.fromkeys(link.label for link in some))
         signals = listing(dict.fromkeys(link.signal for link in some))
         way = "behind" if LAGS[place] > 0 else "ahead of"
@@ -119,7 +119,7 @@ def find_lags(summaries: Sequence[Summary], findings: Findings) -> None:
             report(name, some, place)
 
 
-def _kind(role: str) -> _Kind:
+def _kind(role: str) -> _LabelKind:
     return _SPEAKING if role == "labels" else _RATINGS
 
 
@@ -128,7 +128,7 @@ def _correlations(own: Sequence[Summary]) -> Iterator[tuple[tuple, Correlation]]
     moving = {s.role: s.activity for s in own if s.activity is not None and len(s.activity)}
     for label in filter(is_label_role, moving):
         if label.endswith("_raters") and label.removesuffix("_raters") in moving:
-            continue  # the gold standard speaks for them
+            continue  # the gold standard is compared instead
         scales = _kind(label).scales
         for role, activity in moving.items():
             is_movement = role in ("accel", "video", "tracks")
@@ -140,29 +140,29 @@ def _correlations(own: Sequence[Summary]) -> Iterator[tuple[tuple, Correlation]]
                 yield (label, role, activity.names), curve
 
 
-def _out_of_step(name: str, links: Sequence[_Link]) -> Iterator[tuple[list[_Link], int]]:
-    """One recording's odd lags: against all its signals at once, or else against each."""
+def _out_of_step(name: str, links: Sequence[_RolePair]) -> Iterator[tuple[list[_RolePair], int]]:
+    """One recording's unusual lags: against all its signals at once, or else against each."""
     settled = [link for link in links if link.is_settled and link.kind is links[0].kind]
     if settled:
         lead = max(settled, key=lambda link: link.pooled.scores.max())
         joint = _joined(name, settled, lead)
         tries = lead.suspects * (1 if len(settled) > 1 else _CAUTION)
-        if (place := lead.odd_peak(joint, lead.expected, tries)) is not None:
+        if (place := lead.unusual_peak(joint, lead.expected, tries)) is not None:
             yield settled, place
             return
     for link in links:
         tries = len(link.curves) * link.tries * _CAUTION
-        if (place := link.odd_peak(link.curves[name], link.expected, tries)) is not None:
+        if (place := link.unusual_peak(link.curves[name], link.expected, tries)) is not None:
             yield [link], place
 
 
-def _joined(name: str, links: Sequence[_Link], lead: _Link) -> Correlation:
+def _joined(name: str, links: Sequence[_RolePair], lead: _RolePair) -> Correlation:
     """The evidence of several signals as one curve, at the lags of ``lead``."""
     scores = np.stack(
         [np.roll(link.curves[name].scores, lead.place - link.place) for link in links]
     )
     weights = np.array([link.pooled.scores.max() for link in links]) ** 2
-    # Signals that rise and fall together are not separate witnesses.
+    # Signals that rise and fall together are not independent evidence.
     units = scores / np.linalg.norm(scores, axis=1, keepdims=True).clip(1e-9)
     spread = np.sqrt(weights @ (units @ units.T).clip(0) @ weights).clip(1e-9)
     samples = np.maximum(lead.curves[name].samples, 4)

@@ -1,9 +1,9 @@
-"""Recordings that belong together: the same content twice, and people who met."""
+"""Recordings that belong together: the same content twice, and people recorded together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import pairwise
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -18,11 +18,13 @@ from framescore.checks.correlation import (
 )
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.screening import likely_pairs
-from framescore.checks.survey import Summary
+from framescore.checks.survey import IsUsed, Summary
 from framescore.errors import listing
 from framescore.progress import track
+from framescore.recordings.cache import Cache
+from framescore.recordings.fingerprints import FingerprintIndex, fingerprints
 from framescore.recordings.recording import Recording
-from framescore.registry import is_label_role
+from framescore.registry import is_label_role, role_of
 from framescore.stream import Stream
 
 LEAK = Problem(
@@ -48,46 +50,68 @@ _MARGIN = 1.2  # events coincide by chance more often than a normal distribution
 Link = tuple[Recording, Recording, str]  # and the evidence
 
 
-def find_copies(summaries: Sequence[Summary], findings: Findings) -> None:
-    alike = defaultdict(list)
-    for summary in summaries:
-        if summary.fingerprint:
-            alike[summary.role, summary.fingerprint].append(summary)
-    for same in alike.values():
-        if len(same) > 1:
-            _report_copies(same, findings)
+def find_copies(
+    recordings: Sequence[Recording],
+    summaries: Sequence[Summary],
+    cache: Cache,
+    is_used: IsUsed,
+    findings: Findings,
+) -> DisjointSet:
+    """Report files with the same content, and give them as sets of ``(id, role)``."""
+    labels = {(summary.recording.id, summary.role): summary.label_hashes for summary in summaries}
+    index, copies = FingerprintIndex[tuple[str, str]](), DisjointSet()
+    for recording in track(recordings, "Looking for copies"):
+        for role in recording.files:
+            copies.add(file := (recording.id, role))
+            if is_label_role(role):
+                found = [role + content for content in labels.get(file, ())]
+            else:
+                found = fingerprints(recording, role, cache)
+            for fingerprint in found:
+                for original in index.find(fingerprint, recording.subject):
+                    copies.merge(original, file)
+                index.add(fingerprint, recording.subject, file)
+    by_id, sets = {recording.id: recording for recording in recordings}, defaultdict(list)
+    for name, role in copies:
+        sets[copies[name, role]].append((by_id[name], role))
+    for same in sets.values():
+        if len({recording.id for recording, _ in same}) > 1:
+            _report_copies(same, any(is_used(*file) for file in same), findings)
+    return copies
 
 
-def _report_copies(same: Sequence[Summary], findings: Findings, remark: str = "") -> None:
-    role, groups = same[0].role, {summary.recording.group for summary in same}
+def _report_copies(
+    same: Sequence[tuple[Recording, str]], is_used: bool, findings: Findings, remark: str = ""
+) -> None:
+    ids, roles = dict.fromkeys(r.id for r, _ in same), dict.fromkeys(role for _, role in same)
     # People who follow one script can have the same labels.
-    problem = LEAK if len(groups) > 1 and not is_label_role(role) else COPY
-    case = f"{role} of {listing(summary.recording.id for summary in same)}{remark}"
-    findings.add(problem, case, any(summary.matters for summary in same))
+    is_leak = len({r.group for r, _ in same}) > 1 and not is_label_role(same[0][1])
+    findings.add(LEAK if is_leak else COPY, f"{listing(roles)} of {listing(ids)}{remark}", is_used)
 
 
-def find_shared_recordings(summaries: Sequence[Summary], findings: Findings) -> None:
+def find_shared_recordings(
+    summaries: Sequence[Summary], copies: DisjointSet, findings: Findings
+) -> None:
+    """Report people of different groups who seem to have been recorded together."""
     links = [
-        *_sharing_files(summaries),
-        *_moving_alike(summaries, findings),
+        *_sharing_files(summaries, copies),
+        *_moving_alike(summaries, copies, findings),
         *_taking_turns(summaries),
     ]
-    circles = DisjointSet(recording.id for link in links for recording in link[:2])
+    clusters = DisjointSet(summary.recording.id for summary in summaries)
     for one, other, _ in links:
-        circles.merge(one.id, other.id)
-    order = dict.fromkeys(summary.recording.id for summary in summaries)
-    for circle in circles.subsets():
-        evidence = dict.fromkeys(why for one, _, why in links if one.id in circle)
-        members = listing((name for name in order if name in circle), 40)
-        findings.add(TOGETHER, f"{members}: {'; '.join(evidence)}")
+        clusters.merge(one.id, other.id)
+    members, evidence = defaultdict(list), defaultdict[str, dict[str, None]](dict)
+    for name in clusters:
+        members[clusters[name]].append(name)
+    for one, _, reason in links:
+        evidence[clusters[one.id]][reason] = None
+    for cluster, reasons in evidence.items():
+        findings.add(TOGETHER, f"{listing(members[cluster], 40)}: {'; '.join(reasons)}")
 
 
-def _strangers(some: Iterable[Summary]) -> list[tuple[Summary, Summary]]:
-    return [(a, b) for a, b in combinations(some, 2) if a.recording.group != b.recording.group]
-
-
-def _stranger_count(some: Sequence[Summary]) -> int:
-    """The length of ``_strangers``, and at least 1."""
+def _count_pairs_across_groups(some: Sequence[Summary]) -> int:
+    """At least 1."""
     sizes = Counter(summary.recording.group for summary in some).values()
     return max(1, (len(some) ** 2 - sum(size**2 for size in sizes)) // 2)
 
@@ -95,41 +119,45 @@ def _stranger_count(some: Sequence[Summary]) -> int:
 def _correlated(
     some: Sequence[Summary], curves: Sequence[Stream], likely: np.ndarray, description: str
 ) -> Iterator[tuple[Summary, Summary, Correlation]]:
-    """The strangers among the ``likely`` pairs, with their curves' correlation."""
+    """The ``likely`` pairs that are in different groups, with their curves' correlation."""
     for a, b in track(np.argwhere(np.triu(likely, 1)), description):
-        strangers = some[a].recording.group != some[b].recording.group
-        if strangers and (found := correlate(curves[a], curves[b])):
+        across_groups = some[a].recording.group != some[b].recording.group
+        if across_groups and (found := correlate(curves[a], curves[b])):
             yield some[a], some[b], found
 
 
-def _sharing_files(summaries: Sequence[Summary]) -> Iterator[Link]:
+def _sharing_files(summaries: Sequence[Summary], copies: DisjointSet) -> Iterator[Link]:
+    """People in one sound or video file, whom keys or boxes tell apart."""
     sharing = defaultdict(list)
     for summary in summaries:
-        if summary.role in ("video", "audio"):
-            sharing[summary.role, summary.recording.files[summary.role].path.resolve()].append(
-                summary
-            )
+        if role_of(summary.role).is_slow:
+            path = summary.recording.files[summary.role].path.resolve()
+            sharing[summary.role, path].append(summary.recording)
     for (role, _), same in sharing.items():
-        for one, other in _strangers(same):
-            if one.fingerprint != other.fingerprint:
-                yield one.recording, other.recording, f"they are in one {role} file"
+        if len({r.group for r in same}) > 1 and len({copies[r.id, role] for r in same}) > 1:
+            yield from ((*pair, f"they are in one {role} file") for pair in pairwise(same))
 
 
 def _curves(summaries: Sequence[Summary], role: str) -> list[Summary]:
     return [s for s in summaries if s.role == role and s.activity is not None and len(s.activity)]
 
 
-def _moving_alike(summaries: Sequence[Summary], findings: Findings) -> Iterator[Link]:
+def _moving_alike(
+    summaries: Sequence[Summary], copies: DisjointSet, findings: Findings
+) -> Iterator[Link]:
     """People who walk, stop and laugh at the same moments, on clocks up to a minute apart."""
     worn = _curves(summaries, "accel")
     curves = [changes(s.activity, *_SCALES_SECONDS) for s in worn if s.activity is not None]
-    chance = _MARGIN * beyond_chance(_stranger_count(worn) * len(LAGS))
+    chance = _MARGIN * beyond_chance(_count_pairs_across_groups(worn) * len(LAGS))
     likely = likely_pairs(curves, MAX_LAG_SECONDS, chance, _TOGETHER_CORRELATION, _SAME_CORRELATION)
     for one, other, found in _correlated(worn, curves, likely, "Comparing movements"):
-        if one.fingerprint == other.fingerprint:
+        if copies.connected((one.recording.id, one.role), (other.recording.id, other.role)):
             continue
         if found.values.max() > _SAME_CORRELATION:  # trimmed, rescaled or resampled
-            _report_copies([one, other], findings, ", though the files differ")
+            same = [(one.recording, one.role), (other.recording, other.role)]
+            _report_copies(
+                same, one.is_used or other.is_used, findings, ", though the files differ"
+            )
         elif found.values.max() > _TOGETHER_CORRELATION and found.scores.max() > chance:
             yield one.recording, other.recording, "they move at the same moments"
 
@@ -139,7 +167,7 @@ def _taking_turns(summaries: Sequence[Summary]) -> Iterator[Link]:
     labelled = [s for s in _curves(summaries, "labels") if _turn_count(s) >= _FEWEST_TURNS]
     curves = [_edges(s.activity) for s in labelled if s.activity is not None]
     near = np.abs(LAGS) <= _HANDOVER_SECONDS
-    chance = _MARGIN * beyond_chance(_stranger_count(labelled) * near.sum())
+    chance = _MARGIN * beyond_chance(_count_pairs_across_groups(labelled) * near.sum())
     likely = likely_pairs(curves, _HANDOVER_SECONDS, -chance, 0, 1)
     for one, other, found in _correlated(labelled, curves, likely, "Comparing turns"):
         if -found.scores[near].min() > chance:

@@ -1,4 +1,4 @@
-"""Readers for the roles that belong to no one task: tables, video and boxes."""
+"""Descriptions of tables, video and boxes."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -7,10 +7,9 @@ from itertools import islice
 import cv2
 import numpy as np
 
+from framescore.checks.description import CheckedFile, Description, log_power, runs
 from framescore.checks.findings import Problem
-from framescore.checks.reading import Look, Reading, log_power, runs
 from framescore.errors import InputError, listing
-from framescore.files import content_hash
 from framescore.media.boxes import Boxes
 from framescore.media.video import Video
 from framescore.role_files import RoleFile
@@ -48,20 +47,20 @@ _COMPARED_FEATURES = 64
 _MOTION_SECONDS, _MOTION_HZ = 300, Fraction(10)
 
 
-def clock_facts(file: RoleFile, reading: Reading) -> Reading:
+def clock_facts(file: RoleFile, description: Description) -> Description:
     """Add the repeated and backward times of a table, which reading it has smoothed over."""
     table, file = one_person(*open_table(file, single_precision=True))
     if table.cut_line:
-        reading.doubts.append((CUT, f"line {table.cut_line}"))
+        description.problems.append((CUT, f"line {table.cut_line}"))
     named = file.layout.time_column
     for name in (time_columns(table) if named is None else [table.require(named)])[:1]:
         times = read_seconds(table, name, file.layout.time_unit)
         steps = np.diff(times[np.isfinite(times)])
         repeated, backward = (steps == 0).sum(), min((steps < 0).sum(), (steps > 0).sum())
-        reading.facts |= {"repeated": str(repeated), "backward": str(backward)}
+        description.facts |= {"repeated": str(repeated), "backward": str(backward)}
         if repeated + backward > 0.01 * len(steps):
-            reading.doubts.append((DISORDER, f"{repeated} repeated, {backward} backward"))
-    return reading
+            description.problems.append((DISORDER, f"{repeated} repeated, {backward} backward"))
+    return description
 
 
 def constant_channels(stream: Stream) -> list[str]:
@@ -69,10 +68,10 @@ def constant_channels(stream: Stream) -> list[str]:
     return [name for name, size in zip(stream.names, spread, strict=True) if not size > 0]
 
 
-def sensor(look: Look, one_channel: bool = True) -> Reading:
+def sensor(checked: CheckedFile, one_channel: bool = True) -> Description:
     """A table of samples, with its flat and clipped channels."""
-    stream = look.file.on_clock(read_signal(look.file, one_channel))
-    reading, constant = Reading(stream), constant_channels(stream)
+    stream = checked.file.on_clock(read_signal(checked.file, one_channel))
+    description, constant = Description(stream), constant_channels(stream)
     flat, clipped = [], []
     for name, channel in zip(stream.names, stream.values.T, strict=True):
         held = runs(np.diff(channel) == 0) / float(stream.rate)
@@ -81,10 +80,10 @@ def sensor(look: Look, one_channel: bool = True) -> Reading:
             flat.append(name if name in constant else f"{name} for {seconds:.0f} s")
         elif (share := _clipped_share(channel)) > _CLIPPED_SHARE:
             clipped.append(f"{name} {share:.1%}")
-    reading.facts = {"flat": listing(flat, 3) or "-", "clipped": listing(clipped, 3) or "-"}
+    description.facts = {"flat": listing(flat, 3) or "-", "clipped": listing(clipped, 3) or "-"}
     flatness = DEAD if len(constant) == len(stream.names) else FLAT
-    reading.doubts = [(p, listing(c)) for p, c in ((flatness, flat), (CLIPPED, clipped)) if c]
-    return clock_facts(look.file, reading)
+    description.problems = [(p, listing(c)) for p, c in ((flatness, flat), (CLIPPED, clipped)) if c]
+    return clock_facts(checked.file, description)
 
 
 def _clipped_share(channel: np.ndarray) -> float:
@@ -96,45 +95,40 @@ def _clipped_share(channel: np.ndarray) -> float:
     return float(sum(ends) / counts.sum())
 
 
-def acceleration(look: Look) -> Reading:
-    reading = sensor(look, one_channel=False)
-    values = reading.stream.values.astype(np.float64)
-    jerk = np.square(np.diff(values, axis=0, prepend=values[:1])).sum(axis=1)
-    reading.activity = log_power(jerk, reading.stream)
-    return reading
+def curves(checked: CheckedFile) -> Description:
+    """A table of labels. Where it has several columns, other files are compared with the first."""
+    stream = checked.file.on_clock(read_signal(checked.file))
+    first = replace(stream, values=stream.values[:, :1], names=stream.names[:1])
+    return clock_facts(checked.file, Description(stream, activity=first))
 
 
-def features(look: Look) -> Reading:
-    stream = look.file.on_clock(read_signal(look.file))
+def features(checked: CheckedFile) -> Description:
+    stream = checked.file.on_clock(read_signal(checked.file))
     constant = constant_channels(stream)
-    reading = Reading(stream, facts={"flat": f"{len(constant)} of {len(stream.names)}"})
+    description = Description(stream, facts={"flat": f"{len(constant)} of {len(stream.names)}"})
     if len(constant) == len(stream.names):
-        reading.doubts.append((DEAD, "every column"))
+        description.problems.append((DEAD, "every column"))
     if len(stream.names) > 1:  # a single one would be taken to rise with the ratings
         step = -(-len(stream.names) // _COMPARED_FEATURES)
-        reading.activity = replace(
+        description.activity = replace(
             stream, values=stream.values[:, ::step], names=stream.names[::step]
         )
-    return clock_facts(look.file, reading)
+    return clock_facts(checked.file, description)
 
 
-def video(look: Look) -> Reading:
+def video(checked: CheckedFile) -> Description:
     """Where the person can be seen and, if they fill the frame, how much they move at first."""
-    clip, boxes = Video.open(look.file.path), look.recording.files.get("boxes")
+    clip, boxes = Video.open(checked.file.path), checked.recording.files.get("boxes")
     seen = clip.frame_numbers().astype(np.float32)[:, None]
     seen[seen < 0] = np.nan
-    reading = Reading(look.file.on_clock(Stream(seen, clip.rate)), identity=content_hash(clip.path))
-    reading.facts["pixels"] = f"{clip.width}x{clip.height}"
-    # One video may show several people.
-    for role in {"boxes", "landmarks"} & set(look.recording.files):
-        file = look.recording.files[role]
-        reading.identity += f"{file.path.is_file() and content_hash(file.path)} {file.key}"
-    if "labels" in look.recording.files and not boxes:
-        motion = look.file.on_clock(
+    description = Description(checked.file.on_clock(Stream(seen, clip.rate)))
+    description.facts["pixels"] = f"{clip.width}x{clip.height}"
+    if "labels" in checked.recording.files and not boxes:
+        motion = checked.file.on_clock(
             Stream(_motion(clip)[:, None], _MOTION_HZ, -1 / (2 * _MOTION_HZ))
         )
-        reading.activity = log_power(motion.values[:, 0], motion)
-    return reading
+        description.activity = log_power(motion.values[:, 0], motion)
+    return description
 
 
 def _motion(clip: Video) -> np.ndarray:
@@ -149,12 +143,14 @@ def _motion(clip: Video) -> np.ndarray:
     return np.array(changes)
 
 
-def boxes(look: Look) -> Reading:
-    if not (file := look.recording.files.get("video")):
-        raise InputError(f"{look.file.path}: boxes with no `video`. Add the video they lie in.")
+def boxes(checked: CheckedFile) -> Description:
+    if not (file := checked.recording.files.get("video")):
+        raise InputError(f"{checked.file.path}: boxes with no `video`. Add the video they lie in.")
     clip = Video.open(file.path)
     windows = (
-        Boxes.read(look.file.path).on_video_clock(look.file, file).windows(look.file.key, clip)
+        Boxes.read(checked.file.path)
+        .on_video_clock(checked.file, file)
+        .windows(checked.file.key, clip)
     )
     stream = file.on_clock(Stream(windows, clip.rate))
-    return Reading(stream, identity=content_hash(file.path))
+    return Description(stream)

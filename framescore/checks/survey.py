@@ -1,21 +1,24 @@
 """Every file read once, and kept as a few facts and coarse curves."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from framescore.checks import readers
+from framescore.checks.description import COARSE_HZ, CheckedFile, Description, coarse, runs
 from framescore.checks.findings import Findings, Problem
-from framescore.checks.reading import COARSE_HZ, Look, Reading, coarse, runs
-from framescore.errors import InputError
+from framescore.errors import InputError, listing
+from framescore.evaluation.scales import on_other_scale, reach, summarise_scale
 from framescore.lazy import resolve
+from framescore.names import natural
 from framescore.progress import track
 from framescore.recordings.cache import Cache
+from framescore.recordings.content import hash_signal
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.registry import is_label_role, role_of
@@ -48,10 +51,15 @@ NO_VALUES = Problem(
     "Nothing can be learned. Name the column, and the values that mean speaking, in `data.tables`.",
     is_fault=True,
 )
+MIXED_SCALES = Problem(
+    "Some ratings are on another scale",
+    "A model would learn who used which scale, and errors on the widest would outweigh the rest. "
+    "Convert all the files to one scale.",
+)
 _ENOUGH_COVERED, _ENOUGH_LABELLED = 0.9, 0.75
 _LONG_GAP_SECONDS = 10
 
-Matters = Callable[[Recording, str], bool]  # whether the model reads this role of this recording
+IsUsed = Callable[[Recording, str], bool]  # whether the model reads this role of this recording
 
 
 @dataclass
@@ -59,18 +67,21 @@ class Summary:
     """What is kept of one file. Its streams are coarse, and on the recording's clock.
 
     Attributes:
+        is_used: Whether the model reads the file.
         present: NaN where the file has no value.
-        fingerprint: The same for files with the same content; None if that is only one value.
+        label_hashes: Of a label file's values, if they vary.
+        is_constant: Whether it is a label with one value throughout.
     """
 
     recording: Recording
     role: str
-    matters: bool
+    is_used: bool
     names: tuple[str, ...]
     present: Stream
     activity: Stream | None
-    fingerprint: bytes | None
+    label_hashes: list[str]
     facts: dict[str, str]
+    is_constant: bool = False
 
     @property
     def name(self) -> str:
@@ -81,9 +92,10 @@ def survey(
     recordings: Sequence[Recording],
     cache: Cache,
     sources: Sequence[Source],
-    matters: Matters,
+    is_used: IsUsed,
     findings: Findings,
 ) -> list[Summary]:
+    """Describe every file, and add what is wrong within a file or a recording to ``findings``."""
     filled: set[Source] = set()
 
     def load(recording: Recording, source: Source) -> Any:
@@ -97,41 +109,45 @@ def survey(
     for recording in track(recordings, "Reading files"):
         own = []
         for role, file in _distinct_files(recording).items():
-            counts = any(
-                matters(recording, r) for r, f in recording.files.items() if _same(f, file)
-            )
+            used = any(is_used(recording, r) for r, f in recording.files.items() if _same(f, file))
             try:
                 if not file.path.is_file():
                     raise InputError(f"{file.path}: no such file ({role} of {recording.id}).")
-                if not (
-                    reading := _describe(Look(recording, file, partial(load, recording)), sources)
-                ):
+                checked = CheckedFile(recording, file, partial(load, recording))
+                if not (description := _describe(checked, sources)):
                     continue
             except InputError as fault:
-                findings.add(UNREADABLE, str(fault), counts)
+                findings.add(UNREADABLE, str(fault), used)
                 continue
-            own.append(_summarise(recording, role, counts, reading, findings))
+            own.append(_summarise(recording, role, used, description, findings))
         _compare_spans(own, findings)
         summaries += own
     _check_label_values(summaries, findings)
+    _check_scales(summaries, findings)
     return summaries
 
 
-def _describe(look: Look, sources: Sequence[Source]) -> Reading | None:
+def _describe(checked: CheckedFile, sources: Sequence[Source]) -> Description | None:
     """By its role's own function, or else as a table, or else as the source that reads it does."""
-    role = role_of(look.file.role)
+    role = role_of(checked.file.role)
     if role.describe:
-        return resolve(role.describe)(look)
+        return resolve(role.describe)(checked)
     if role.is_slow:
         return None
     try:
-        return readers.sensor(look, one_channel=False)
+        return readers.curves(checked) if role.is_label else readers.sensor(checked, False)
     except InputError:
-        own = (s for s in sources if s.available(look.recording))
-        if not (source := next((s for s in own if look.file in s.files(look.recording)), None)):
+        own = (s for s in sources if s.available(checked.recording))
+        if not (
+            source := next((s for s in own if checked.file in s.files(checked.recording)), None)
+        ):
             raise
-    output = look.load(source)
-    return Reading(output) if isinstance(output, Stream) else None
+    output = checked.load(source)
+    if not isinstance(output, Stream):
+        return None
+    return Description(
+        output, activity=output if role.is_label and len(output.names) == 1 else None
+    )
 
 
 def _kind(role: str) -> str:
@@ -152,9 +168,9 @@ def _distinct_files(recording: Recording) -> dict[str, RoleFile]:
 
 
 def _summarise(
-    recording: Recording, role: str, matters: bool, reading: Reading, findings: Findings
+    recording: Recording, role: str, is_used: bool, description: Description, findings: Findings
 ) -> Summary:
-    stream, name = reading.stream, f"{role} of {recording.id}"
+    stream, name = description.stream, f"{role} of {recording.id}"
     begin, end = map(float, stream.extent)
     facts = {"start s": f"{round(begin, 1) + 0:.1f}", "length s": f"{end - begin:.1f}"}
     if np.isnan(stream.outside):  # a list of turns has neither a rate nor gaps
@@ -165,21 +181,18 @@ def _summarise(
             findings.add(GAPS, f"{name}: {gaps.sum():.0f} s, {gaps.max():.0f} s at the longest")
     if len(stream.names) > 1 and role != "boxes":
         facts["channels"] = str(len(stream.names))
-    for problem, details in reading.doubts:
-        findings.add(problem, f"{name}: {details}", matters)
-    varies = len(stream) and len(readers.constant_channels(stream)) < len(stream.names)
-    content = hashlib.sha256(np.ascontiguousarray(stream.values).data)
-    content.update(reading.identity.encode())
+    for problem, details in description.problems:
+        findings.add(problem, f"{name}: {details}", is_used)
     marks = np.where(stream.valid, 0.0, np.nan)[:, None]
     return Summary(
         recording,
         role,
-        matters,
+        is_used,
         stream.names,
         coarse(replace(stream, values=marks, names=())),
-        coarse(reading.activity) if reading.activity is not None else None,
-        content.digest() if varies else None,
-        facts | reading.facts,
+        coarse(description.activity) if description.activity is not None else None,
+        hash_signal(stream.values) if is_label_role(role) else [],
+        facts | description.facts,
     )
 
 
@@ -192,7 +205,7 @@ def _compare_spans(own: Sequence[Summary], findings: Findings) -> None:
         ours, theirs = label.present, signal.present
         if len(ours) and not ours.overlaps(theirs):
             case = f"{label.name}: {ours.extent_text}, and {signal.role}: {theirs.extent_text}"
-            findings.add(APART, case, label.matters and signal.matters)
+            findings.add(APART, case, label.is_used and signal.is_used)
             continue
         met[label.role].append(theirs)
         grid = Grid.within(hull([ours, theirs]), COARSE_HZ)
@@ -220,14 +233,41 @@ def _describe_values(label: Summary, values: np.ndarray, findings: Findings) -> 
     elif len(values):
         label.facts |= {"mean": f"{values.mean():.2f}", "deviation": f"{values.std():.2f}"}
     if not len(values) or np.ptp(values) < 1e-6:
-        label.fingerprint = label.activity = None
+        label.label_hashes, label.activity, label.is_constant = [], None, True
         findings.add(ONE_VALUE, f"{label.name}: " + (f"{values[0]:.3g}" if len(values) else "none"))
 
 
 def _check_label_values(summaries: Sequence[Summary], findings: Findings) -> None:
     """Labels that are the same at every moment of every recording."""
     for role in filter(is_label_role, dict.fromkeys(summary.role for summary in summaries)):
-        labels = [summary for summary in summaries if summary.role == role and role != "phones"]
+        labels = [summary for summary in summaries if summary.role == role]
         levels = {(label.facts.get("speaking"), label.facts.get("mean")) for label in labels}
-        if len(levels) == 1 and all(label.activity is None for label in labels):
-            findings.add(NO_VALUES, f"{role} of every recording", any(s.matters for s in labels))
+        if len(levels) == 1 and all(label.is_constant for label in labels):
+            findings.add(NO_VALUES, f"{role} of every recording", any(s.is_used for s in labels))
+
+
+def _check_scales(summaries: Sequence[Summary], findings: Findings) -> None:
+    """Sort each rated quality's recordings by their ratings' size, and look for a jump."""
+    qualities: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    for label in sorted(summaries, key=lambda summary: summary.role):  # a gold standard first
+        if is_label_role(label.role) and label.activity is not None:
+            scales = qualities[label.role.removesuffix("_raters")]
+            scales.setdefault(label.recording.id, summarise_scale(label.activity.values))
+    for quality, scales in qualities.items():
+        names = sorted(scales, key=lambda name: reach(scales[name]))
+        clusters = [names[:1]]
+        for before, name in pairwise(names):
+            if on_other_scale(scales[before], scales[name]):
+                clusters.append([])
+            clusters[-1].append(name)
+        ranges = [
+            "{:.3g} to {:.3g}".format(*np.quantile([scales[name] for name in some], [0, 1]))
+            for some in clusters
+        ]
+        usual = int(np.argmax([len(some) for some in clusters]))
+        for index, some in enumerate(clusters):
+            if index != usual:
+                case = f"{quality} of {listing(sorted(some, key=natural))}: {ranges[index]}"
+                findings.add(
+                    MIXED_SCALES, f"{case}, and {ranges[usual]} in {len(clusters[usual])} others"
+                )

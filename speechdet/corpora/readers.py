@@ -1,16 +1,24 @@
-"""How `check` reads speaking labels."""
+"""How `check` describes acceleration and speaking labels."""
 
 import numpy as np
 
-from framescore.checks.readers import clock_facts
-from framescore.checks.reading import Look, Reading
+from framescore.checks.description import CheckedFile, Description, log_power
+from framescore.checks.readers import clock_facts, sensor
 from speechdet.labels import SpeakingLabels
 
 _NO_TABLES = (".textgrid", ".eaf", ".rttm")
 
 
-def labels(look: Look) -> Reading:
-    stream = look.load(SpeakingLabels())
-    reading = Reading(stream, activity=stream)
-    has_rows = np.isnan(stream.outside) and look.file.path.suffix.lower() not in _NO_TABLES
-    return clock_facts(look.file, reading) if has_rows else reading
+def acceleration(checked: CheckedFile) -> Description:
+    description = sensor(checked, one_channel=False)
+    values = description.stream.values.astype(np.float64)
+    jerk = np.square(np.diff(values, axis=0, prepend=values[:1])).sum(axis=1)
+    description.activity = log_power(jerk, description.stream)
+    return description
+
+
+def labels(checked: CheckedFile) -> Description:
+    stream = checked.load(SpeakingLabels())
+    description = Description(stream, activity=stream)
+    has_rows = np.isnan(stream.outside) and checked.file.path.suffix.lower() not in _NO_TABLES
+    return clock_facts(checked.file, description) if has_rows else description

@@ -3,6 +3,7 @@
 from itertools import islice
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from framescore.errors import InputError
 from framescore.recordings.content import hash_signal
@@ -14,6 +15,7 @@ _TRACKS = 256  # each has hundreds of values, and a whole file can take minutes 
 
 def trajectories(file: RoleFile) -> list[str]:
     """Of the first tracks, whatever their length."""
+    rows: ArrayLike
     try:
         if file.path.suffix.lower() == ".npy":
             rows = np.lib.format.open_memmap(file.path, "r")[:_TRACKS]

@@ -201,3 +201,38 @@ def test_the_extractor_s_sound_and_phones_are_checked(tmp_path, check):
     failed, output = check(tmp_path / "m.csv", "--config=emotion/bottleneck")
     assert failed and "audio of c: silent" in output and "audio of b: 99.0% of the time" in output
     assert "audio of a" not in output and cells(output, "phones", "a")[-1] == "2", output
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"), [((1, 9), (0, 100)), ((1, 9), (-1, 1)), ((-1, 1), (-1000, 1000))]
+)
+def test_ratings_on_another_scale_are_found(usual, other, tmp_path, check):
+    def make(rng, frames, person):
+        low, high = other if person == 2 else usual
+        share = (0.5 + smooth_noise(rng, frames) * (0.01 if person == 4 else 0.2)).clip(0, 1)
+        return {"features": smooth_noise(rng, frames, 2), "arousal": low + (high - low) * share}
+
+    failed, output = check(feature_corpus(tmp_path, make))
+    cases = [line for line in output.splitlines() if line.startswith("  - ")]
+    assert not failed and "on another scale" in output
+    assert len(cases) == 1 and cases[0].startswith("  - arousal of p2: ")
+
+
+def test_a_fault_that_repeats_is_summed_up_and_hides_no_other(tmp_path, check):
+    (tmp_path / "empty.csv").write_text("time,eda\n")
+    names = [a + b for a in "abcdef" for b in "abcdefghij"]
+    rows = "".join(f"{name},{name},{name}.csv\n" for name in [*names, "empty"])
+    (tmp_path / "m.csv").write_text(f"id,subject,eda\n{rows}")
+    failed, output = check(tmp_path / "m.csv")
+    assert failed and output.count("no such file") == 8 and "and 52 more like these" in output
+    assert "empty.csv" in output
+
+
+def test_a_call_s_two_channels_are_people_together_and_no_copies(tmp_path, check):
+    soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.1, (8000, 2)), 8000)
+    (tmp_path / "m.csv").write_text("id,subject,audio,audio_key\na,a,a.wav,0\nb,b,a.wav,1\n")
+    failed, output = check(tmp_path / "m.csv")
+    assert not failed and "a, b: they are in one audio file" in output
+    (tmp_path / "m.csv").write_text("id,subject,audio,audio_key\na,a,a.wav,0\nb,b,a.wav,left\n")
+    failed, output = check(tmp_path / "m.csv")
+    assert failed and "audio of a, b" in output and "recorded together" not in output

@@ -1,4 +1,4 @@
-"""What a reader is given, and what it says about one file."""
+"""The argument and the result of the function that describes a role's files for `check`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ COARSE_HZ = Fraction(5)  # at which files are compared with each other
 
 
 @dataclass(frozen=True)
-class Look:
+class CheckedFile:
     """One file of one recording.
 
     Attributes:
@@ -31,26 +31,21 @@ class Look:
 
 
 @dataclass
-class Reading:
+class Description:
     """A file's content on the recording's clock.
 
     Attributes:
         stream: Its values, or a stand-in for them that is NaN where they are missing.
         activity: What should move in step with other files. One channel rises with speaking or
             arousal; several may follow anything, in either direction.
-        identity: What besides ``stream`` tells it from another file's content.
         facts: Cells for the table, by heading.
-        doubts: What is wrong with it, each with its details.
+        problems: What is wrong with it, each with its details.
     """
 
     stream: Stream
     activity: Stream | None = None
-    identity: str = ""
     facts: dict[str, str] = field(default_factory=dict)
-    doubts: list[tuple[Problem, str]] = field(default_factory=list)
-
-
-Reader = Callable[[Look], Reading]
+    problems: list[tuple[Problem, str]] = field(default_factory=list)
 
 
 def coarse(stream: Stream) -> Stream:
