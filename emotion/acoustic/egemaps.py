@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from emotion.acoustic.extras import import_extra
-from emotion.acoustic.spans import check_window, spans
+from emotion.acoustic.sliding import check_window
 from emotion.audio.source import AudioSource, read_audio
+from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.media.sound import probe
 from framescore.progress import track
@@ -45,7 +46,7 @@ class EGeMAPS(AudioSource):
         hop, reach = round(RATE_HZ / self.rate_hz), frames_in(self.window_seconds / 2, RATE_HZ)
         windows = (
             samples[: kept.start + reach]
-            for samples, kept in spans(read_audio(file, RATE_HZ), hop, reach)
+            for samples, kept in with_margins(read_audio(file, RATE_HZ), hop, reach)
         )
         count = math.ceil(probe(file.path).seconds * self.rate_hz)
         rows = (_functionals(smile, w) for w in track(windows, f"eGeMAPS of {recording.id}", count))

@@ -13,9 +13,10 @@ import numpy as np
 import torch
 
 from emotion.acoustic.pretrained import FRAME_RATE_HZ, PretrainedEncoder
-from emotion.acoustic.spans import check_window, spans, window_sums
+from emotion.acoustic.sliding import check_window, window_sums
 from emotion.audio.source import AudioSource, read_audio
 from emotion.features.windows import window_width
+from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.media.sound import probe
 from framescore.progress import track
@@ -80,7 +81,7 @@ class SpeechEncoder(AudioSource):
             for chunk in chain([first], states)
         )
         sums = window_sums(counted, window_width(self.window_seconds, FRAME_RATE_HZ))
-        kept = (rows[::KEPT_EVERY] for rows, _ in spans(sums, 100 * KEPT_EVERY, 0))
+        kept = (rows[::KEPT_EVERY] for rows, _ in with_margins(sums, 100 * KEPT_EVERY, 0))
         means = (rows[:, :-1] / rows[:, -1:] for rows in kept)
         rate = Fraction(FRAME_RATE_HZ)
         return timed_chunks(means, rate / KEPT_EVERY, 1 / (2 * rate), names)

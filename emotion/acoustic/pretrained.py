@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from emotion.acoustic.extras import import_extra
-from emotion.acoustic.spans import spans
+from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.specs import digest
 
@@ -75,7 +75,7 @@ class PretrainedEncoder:
         """From mono chunks at ``rate`` to ``(frames, layers, width)``, a frame for each 40 ms."""
         self.network.to(device)
         hop, margin = self.rate // FRAME_RATE_HZ, MARGIN_SECONDS * self.rate
-        for samples, kept in spans(chunks, self.step_seconds * self.rate, margin):
+        for samples, kept in with_margins(chunks, self.step_seconds * self.rate, margin):
             padded = self._fixed_samples or max(margin, len(samples) + -len(samples) % hop)
             states = self._encode(np.pad(_at_speech_level(samples), (0, padded - len(samples))))
             # Most models have a frame for each 20 ms, less one at the end.

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from emotion.acoustic.descriptors import describe
-from emotion.acoustic.spans import check_window
+from emotion.acoustic.sliding import check_window
 from emotion.acoustic.statistics import POOLED_FRAMES, Layout, frame_terms, window_statistics
 from emotion.audio.source import AudioSource
 from emotion.features.windows import window_width

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emotion.acoustic.descriptors import Group
-from emotion.acoustic.spans import spans, window_sums
+from emotion.acoustic.sliding import window_sums
 from emotion.frontend.waveform import SPOOL_MEMORY_BYTES
+from framescore.chunks import with_margins
 
 POOLED_FRAMES = 4
 # Every window also holds this many of the recording's average frame. A few stray frames then
@@ -95,7 +96,7 @@ def window_statistics(
     """
     totals = np.zeros(len(layout.counts))
     with tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES) as spool:
-        for frames, _ in spans(terms, _CHUNK_ROWS * POOLED_FRAMES, 0):
+        for frames, _ in with_margins(terms, _CHUNK_ROWS * POOLED_FRAMES, 0):
             pooled = np.add.reduceat(frames, np.arange(0, len(frames), POOLED_FRAMES))
             totals += pooled.sum(axis=0)
             spool.write(pooled.tobytes())

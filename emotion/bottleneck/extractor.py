@@ -10,6 +10,7 @@ from torch.nn import functional
 from emotion.bottleneck.network import FIRST_REACH, SECOND_REACH, stack_offsets
 from emotion.context import hamming_dct, project_windows
 from emotion.frontend.stacking import COEFFICIENTS, CONTEXT_FRAMES
+from framescore.chunks import padded_tiles
 
 # Enough for the matrix products to reach their speed, while a layer's output stays in cache.
 _TILE_FRAMES = 512
@@ -43,29 +44,6 @@ class Extractor:
         )
         for tile in padded_tiles(first, _TILE_FRAMES, SECOND_REACH):
             yield self._second(stack_offsets(torch.from_numpy(tile)))
-
-
-def padded_tiles(chunks: Iterable[np.ndarray], frames: int, reach: int) -> Iterator[np.ndarray]:
-    """Cut consecutive ``(frames, channels)`` anew, each tile with ``reach`` more on either side.
-
-    The last tile may be shorter. Beyond the stream's ends its edge frames are repeated.
-    """
-
-    def padded() -> Iterator[np.ndarray]:
-        chunk = None
-        for index, chunk in enumerate(filter(len, chunks)):
-            yield chunk if index else np.pad(chunk, ((reach, 0), (0, 0)), "edge")
-        if chunk is not None:
-            yield chunk[-1:].repeat(reach, axis=0)
-
-    pending = None
-    for chunk in padded():
-        pending = chunk if pending is None else np.concatenate([pending, chunk])
-        while len(pending) >= frames + 2 * reach:
-            yield pending[: frames + 2 * reach]
-            pending = pending[frames:]
-    if pending is not None and len(pending) > 2 * reach:
-        yield pending
 
 
 class _Stage:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from emotion.audio.source import AudioSource
-from emotion.bottleneck.extractor import Extractor, padded_tiles
+from emotion.bottleneck.extractor import Extractor
 from emotion.bottleneck.model import load_trained
 from emotion.frontend.source import FrontEnd
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
+from framescore.chunks import padded_tiles
 from framescore.errors import InputError
 from framescore.recordings.provenance import Seen
 from framescore.recordings.recording import Recording

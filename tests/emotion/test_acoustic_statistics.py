@@ -6,8 +6,9 @@ import soundfile
 
 import emotion
 from emotion.acoustic.export import extract_acoustic
-from emotion.acoustic.spans import spans, window_sums
+from emotion.acoustic.sliding import window_sums
 from emotion.frontend import waveform
+from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.recordings.recording import Recording
 
@@ -124,7 +125,7 @@ def test_chunked_equals_whole(read, varied, monkeypatch):
     whole = read(varied)
     monkeypatch.setattr(waveform, "BLOCK_FRAMES", 333)
     monkeypatch.setattr("emotion.acoustic.statistics._CHUNK_ROWS", 29)
-    monkeypatch.setattr("emotion.acoustic.spans._SUMMED_ROWS", 17)
+    monkeypatch.setattr("emotion.acoustic.sliding._SUMMED_ROWS", 17)
     assert_alike(read(varied), whole, 1e-3)
 
 
@@ -171,11 +172,11 @@ def test_spans_and_sums_do_not_depend_on_the_chunks(seed, monkeypatch):
     rows = random.normal(size=(length, 1))
     chunks = np.split(rows, np.sort(random.integers(0, length + 1, 4)))
     for first, (span, kept) in zip(
-        range(0, length, step), spans(chunks, step, margin), strict=True
+        range(0, length, step), with_margins(chunks, step, margin), strict=True
     ):
         np.testing.assert_array_equal(span, rows[max(0, first - margin) : first + step + margin])
         np.testing.assert_array_equal(span[kept], rows[first : first + step])
-    monkeypatch.setattr("emotion.acoustic.spans._SUMMED_ROWS", step)
+    monkeypatch.setattr("emotion.acoustic.sliding._SUMMED_ROWS", step)
     expected = [rows[max(0, row - margin) : row + margin + 1].sum(0) for row in range(length)]
     sums = np.concatenate(list(window_sums(chunks, 2 * margin + 1)))
     np.testing.assert_allclose(sums, expected, atol=1e-9)

@@ -16,11 +16,12 @@ import emotion
 from benchmarks.bottleneck import numpy_features
 from emotion.bottleneck import data
 from emotion.bottleneck.augmentation import change_tempo, change_voice
-from emotion.bottleneck.extractor import Extractor, padded_tiles
+from emotion.bottleneck.extractor import Extractor
 from emotion.bottleneck.network import PhoneHead
 from emotion.bottleneck.schedule import Phase
 from emotion.bottleneck.source import at_rate
 from emotion.demo import speech
+from framescore.chunks import padded_tiles
 from framescore.commands.main import run
 from framescore.errors import InputError
 from framescore.predictors.checkpoint import load_model, read_checkpoint, write_checkpoint

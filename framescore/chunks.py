@@ -1,16 +1,11 @@
-"""Overlapping spans and sliding windows of a stream that arrives in chunks."""
+"""Cutting a long signal anew as its chunks arrive, with the context that each piece needs."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
-
-from framescore.errors import InputError
-
-_SUMMED_ROWS = 1500
 
 
-def spans(
+def with_margins(
     chunks: Iterable[np.ndarray], step: int, margin: int
 ) -> Iterator[tuple[np.ndarray, slice]]:
     """Cut the rows of consecutive chunks anew, wherever the chunks themselves ended.
@@ -35,13 +30,7 @@ def spans(
         yield np.concatenate(held)[dropped:], kept
 
 
-def window_sums(chunks: Iterable[np.ndarray], width: int) -> Iterator[np.ndarray]:
-    """The float64 sum of the ``width`` (odd) rows around each row, as far as they exist."""
-    for rows, kept in spans(chunks, _SUMMED_ROWS, width // 2):
-        means = uniform_filter1d(rows, width, axis=0, output=np.float64, mode="constant")
-        yield means[kept] * width
-
-
-def check_window(window_seconds: float) -> None:
-    if not 0.1 <= window_seconds <= 60:
-        raise InputError(f"`window_seconds` is {window_seconds}, expected 0.1 to 60.")
+def padded_tiles(chunks: Iterable[np.ndarray], step: int, margin: int) -> Iterator[np.ndarray]:
+    """`with_margins` of ``(rows, channels)``, whose edge rows are repeated to fill every margin."""
+    for rows, kept in with_margins(chunks, step, margin):
+        yield np.pad(rows, ((margin - kept.start, margin + kept.stop - len(rows)), (0, 0)), "edge")
