@@ -11,7 +11,8 @@ import numpy as np
 from emotion.acoustic.descriptors import Group, describe
 from emotion.acoustic.source import RATE, START_SECONDS, AcousticStatistics
 from emotion.acoustic.statistics import POOLED_FRAMES, Layout, frame_terms
-from emotion.audio.source import read_audio
+from emotion.audio.source import AudioSource, Pauses, read_audio
+from emotion.audio.speech import PAUSE_NAMES, REACH_STEPS, STEP_SAMPLES, holds_speech
 from emotion.features.windows import window_width
 from emotion.frontend.kaldi_pitch import low_band_level
 from emotion.frontend.voice_activity import speech_frames
@@ -22,6 +23,7 @@ from framescore.media.sound_checks import check_rate, check_samples
 from framescore.progress import track
 from framescore.recordings.feeds import Feed, LiveSource
 from framescore.recordings.recording import Recording
+from framescore.recordings.source import NO_SPEECH_SECONDS
 from framescore.resample import hold_missing
 from framescore.stream import Grid, Stream, fraction
 
@@ -34,54 +36,106 @@ LEAD_FRAMES = 64
 ACTIVITY_FRAMES = 1500
 # Running averages fade over this many frames of their own kind, so a silence erases nothing.
 MEMORY_FRAMES = 12_000
+# What the speech detector needs of the sound before a step.
+RECENT_SAMPLES = (2 * REACH_STEPS - 2) * STEP_SAMPLES
 
 _ORIGIN = "The live audio"
 
 
+class _LiveAudio(AudioSource, LiveSource):
+    """Reads a file through the feed that takes live sound."""
+
+    reads_in_threads = False  # its short steps keep the interpreter busy
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        file = recording.files["audio"]
+        rate = probe(file.path).rate
+        chunks = track(read_audio(file, rate), f"{type(self).__name__} of {recording.id}")
+        return self.open(rate, ()).read(chunk[:, None] for chunk in chunks)
+
+    def pauses(self) -> LiveSource:
+        return LivePauses()
+
+
 @dataclass(frozen=True)
-class LiveAcousticStatistics(AcousticStatistics, LiveSource):
-    """Statistics of the voice, told against running averages. They begin with the first speech.
+class LiveAcousticStatistics(_LiveAudio, AcousticStatistics):
+    """Statistics of the voice, relative to running averages. They begin with the first speech.
 
     Args:
         window_seconds: How much sound before each frame they summarise.
     """
 
-    version = 100 * AcousticStatistics.version + 1
-    reads_in_threads = False  # its short steps keep the interpreter busy
+    version = 100 * AcousticStatistics.version + 2
 
     def open(self, sample_rate_hz: float | Fraction, names: tuple[str, ...] = ()) -> Feed:
+        return _StatisticsFeed(sample_rate_hz, window_width(self.window_seconds, float(RATE)))
+
+
+@dataclass(frozen=True)
+class LivePauses(_LiveAudio):
+    """The seconds since speech was last heard, on the frames of `LiveAcousticStatistics`.
+
+    They are `NO_SPEECH_SECONDS` until the first speech. A gap in the sound counts as silence.
+    """
+
+    version = 100 * Pauses.version + 1
+
+    def open(self, sample_rate_hz: float | Fraction, names: tuple[str, ...] = ()) -> Feed:
+        return _PauseFeed(sample_rate_hz)
+
+
+class _SoundFeed(Feed):
+    """A feed of one channel, which it brings to 8 kHz."""
+
+    def __init__(self, sample_rate_hz: float | Fraction, names: tuple[str, ...]) -> None:
         check_rate(float(sample_rate_hz), "`rate_hz`")
-        return _VoiceFeed(int(sample_rate_hz), window_width(self.window_seconds, float(RATE)))
-
-    def read(self, recording: Recording) -> Iterator[Stream]:
-        file = recording.files["audio"]
-        rate = probe(file.path).rate
-        chunks = track(read_audio(file, rate), f"Live statistics of {recording.id}")
-        return self.open(rate).read(chunk[:, None] for chunk in chunks)
-
-
-class _VoiceFeed(Feed):
-    def __init__(self, sample_rate: int, window_rows: int) -> None:
-        with Waveform([np.zeros(RATE_HZ)], _ORIGIN) as silence:
-            layout = Layout.of(_describe(silence, 1.0, np.zeros(silence.frames, bool)))
-        no_rows = np.empty((0, len(layout.names)), np.float32)
-        empty = Stream(no_rows, RATE, START_SECONDS, layout.names)
-        super().__init__(fraction(sample_rate), 1, empty, STEP_SECONDS, LOOK_AHEAD_SECONDS)
-        self._statistics = _RunningStatistics(layout, window_rows)
+        empty = Stream(np.empty((0, len(names)), np.float32), RATE, START_SECONDS, names)
+        super().__init__(fraction(sample_rate_hz), 1, empty, STEP_SECONDS, LOOK_AHEAD_SECONDS)
         self._steps: deque[np.ndarray] = deque()
-        self._resampled = resample_chunks(_drain(self._steps), sample_rate, RATE_HZ)
-        self._sound = np.empty(0, np.float32)  # at 8 kHz, NaN in gaps
-        self._described = 0  # frames of it
-        self._power = self._speech_frames = 0.0
-        self._heard_a_voice = False
+        self._resampled = resample_chunks(_drain(self._steps), int(sample_rate_hz), RATE_HZ)
+        self._sound = np.empty(0, np.float32)  # NaN in gaps
 
-    def advance(self, samples: np.ndarray, frames: Grid, last: bool) -> np.ndarray:
+    def _append(self, samples: np.ndarray, last: bool, forgotten: int) -> None:
+        """Add a step to the held sound, and drop its first ``forgotten`` samples."""
         check_samples(np.nan_to_num(samples), _ORIGIN)
         self._steps.append(samples[:, 0])
         # A whole step always yields one chunk. Asked for more, the resampler finds the end.
         fresh = list(self._resampled) if last else [next(self._resampled)]
+        self._sound = np.concatenate([self._sound[forgotten:], *fresh])
+
+    def _without_gaps(self) -> np.ndarray:
+        if not np.isnan(self._sound.sum()):
+            return self._sound
+        return np.nan_to_num(hold_missing(self._sound[:, None])[:, 0])
+
+
+class _PauseFeed(_SoundFeed):
+    def __init__(self, sample_rate_hz: float | Fraction) -> None:
+        super().__init__(sample_rate_hz, PAUSE_NAMES)
+        self._heard_seconds = -math.inf
+
+    def advance(self, samples: np.ndarray, frames: Grid, last: bool) -> np.ndarray:
+        self._append(samples, last, max(0, len(self._sound) - RECENT_SAMPLES))
+        # The decisions whose context reaches into this step.
+        if len(self._sound) and holds_speech(self._without_gaps())[-REACH_STEPS:].any():
+            self._heard_seconds = float(self.seconds)
+        seconds = (frames.times - self._heard_seconds).clip(0, NO_SPEECH_SECONDS)
+        return seconds.astype(np.float32)[:, None]
+
+
+class _StatisticsFeed(_SoundFeed):
+    def __init__(self, sample_rate_hz: float | Fraction, window_rows: int) -> None:
+        with Waveform([np.zeros(RATE_HZ)], _ORIGIN) as silence:
+            layout = Layout.of(_describe(silence, 1.0, np.zeros(silence.frames, bool)))
+        super().__init__(sample_rate_hz, layout.names)
+        self._statistics = _RunningStatistics(layout, window_rows)
+        self._described = 0  # frames of the held sound
+        self._power = self._speech_frames = 0.0
+        self._heard_a_voice = False
+
+    def advance(self, samples: np.ndarray, frames: Grid, last: bool) -> np.ndarray:
         forgotten = max(0, self._described - ACTIVITY_FRAMES)
-        self._sound = np.concatenate([self._sound[forgotten * HOP :], *fresh])
+        self._append(samples, last, forgotten * HOP)
         if not len(frames):
             return self.empty.values
         first = self._described - forgotten
@@ -91,13 +145,13 @@ class _VoiceFeed(Feed):
         rows = np.arange(0, len(terms), POOLED_FRAMES)
         values = self._statistics.add(np.add.reduceat(terms * present[:, None], rows))
         values[~np.logical_or.reduceat(present, rows) | (not self._heard_a_voice)] = np.nan
+        if present.any() and not self._heard_a_voice:
+            self.reason = "nobody had spoken yet"
         return values
 
     def _frame_terms(self, first: int, stop: int) -> np.ndarray:
         """`frame_terms` of the held sound's frames ``first`` to before ``stop``."""
-        sound, lead = self._sound, min(first, LEAD_FRAMES)
-        if np.isnan(sound.sum()):
-            sound = np.nan_to_num(hold_missing(sound[:, None])[:, 0])
+        sound, lead = self._without_gaps(), min(first, LEAD_FRAMES)
         own = slice(lead, lead + stop - first)
         with Waveform([sound], _ORIGIN) as past:
             speech = speech_frames(past)[first - lead :]

@@ -1,19 +1,26 @@
 """One person's sound from the manifest's ``audio`` role."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
+from emotion.audio import speech
+from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.media.sample_rate import resample_chunks
 from framescore.media.sound import decode, probe
 from framescore.recordings.recording import Recording
-from framescore.recordings.source import Source
+from framescore.recordings.source import NO_SPEECH_SECONDS, Source
 from framescore.role_files import RoleFile
+from framescore.stream import Stream, stretches
 
 CHANNEL_ALIASES = {"left": 0, "right": 1, "a": 0, "b": 1}
 # Two microphones on one talker pass; a call with 10 dB between talker and echo correlates at 0.6.
 SAME_SOUND_CORRELATION = 0.9
+
+_PAUSE_BLOCK_STEPS = 150
 
 
 class AudioSource(Source):
@@ -32,6 +39,37 @@ class AudioSource(Source):
         if file.key is not None or channels == 1:
             return [recording]
         return [recording.part("audio", str(channel)) for channel in range(channels)]
+
+    def pauses(self) -> Source:
+        return Pauses()
+
+
+@dataclass(frozen=True)
+class Pauses(AudioSource):
+    """The seconds of the pause that each frame lies in, 10 times a second.
+
+    That is 0 within 0.4 s of speech, and `NO_SPEECH_SECONDS` throughout a recording that has none.
+    The silences before the first speech and after the last count as pauses.
+    """
+
+    reads_in_threads = True
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        sound, step = read_audio(recording.files["audio"], speech.RATE_HZ), speech.STEP_SAMPLES
+        blocks = with_margins(sound, _PAUSE_BLOCK_STEPS * step, speech.REACH_STEPS * step)
+        silent = ~np.fromiter(
+            chain.from_iterable(
+                speech.holds_speech(samples)[kept.start // step :][:_PAUSE_BLOCK_STEPS]
+                for samples, kept in blocks
+            ),
+            bool,
+        )
+        seconds = np.zeros((len(silent), 1), np.float32)
+        for first, stop in stretches(silent):
+            seconds[first:stop] = (stop - first) / float(speech.STEP_RATE)
+        if silent.all():
+            seconds[:] = NO_SPEECH_SECONDS
+        yield Stream(seconds, speech.STEP_RATE, names=speech.PAUSE_NAMES)
 
 
 def read_audio(file: RoleFile, rate: int) -> Iterator[np.ndarray]:
