@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from framescore.evaluation.statistics import METRICS, Weighted, defined, divide, estimate, measure
+from framescore.evaluation.statistics import (
+    METRICS,
+    Jackknife,
+    defined,
+    divide,
+    estimate,
+    jackknife_sums,
+    measure,
+)
 from framescore.recordings.recording import Recording
 from framescore.stream import Stream
 
@@ -24,7 +32,7 @@ class Outcome:
 def summarise(outcomes: Sequence[Outcome], metric: str, intervals: bool = True) -> dict[str, Any]:
     """For each score column: the metric pooled and as a mean over subjects, and its coverage.
 
-    Coverage is the share of labelled frames that have a score. Intervals resample whole groups.
+    Coverage is the share of labelled frames that have a score. Intervals are over whole groups.
     """
     names = dict.fromkeys(name for outcome in outcomes for name in outcome.pairs)
     return {
@@ -45,12 +53,18 @@ def _summary(outcomes: list[Outcome], name: str, metric: str, intervals: bool) -
         group_of[recording.subject] = recording.group
     groups = {group: np.concatenate(by_group[group]) for group in sorted(by_group)}
     subjects = {s: measure(metric, *np.concatenate(parts).T) for s, parts in by_subject.items()}
-    of_group = [[subjects[s] for s in subjects if group_of[s] == group] for group in groups]
+    of_group = defaultdict(list)
+    for subject, value in subjects.items():
+        if np.isfinite(value):
+            of_group[group_of[subject]].append(value)
     everything = np.concatenate(list(groups.values()))
+    scored = [frames for frames in groups.values() if len(frames)]
+    pooled = METRICS[metric](scored if intervals and scored else [everything])
+    mean = _jackknife_mean(list(of_group.values()))
     return {
         "metric": metric,
-        "pooled": estimate(METRICS[metric](list(groups.values())), len(groups), intervals),
-        "subject_mean": estimate(_weighted_mean(of_group), len(groups), intervals),
+        "pooled": estimate(pooled, metric),
+        "subject_mean": estimate(mean if intervals else mean[:1], metric),
         "coverage": len(everything) / labelled if labelled else None,
         "loss": _loss(metric, *everything.T) if len(everything) else None,
         "frames": len(everything),
@@ -59,11 +73,10 @@ def _summary(outcomes: list[Outcome], name: str, metric: str, intervals: bool) -
     }
 
 
-def _weighted_mean(groups: Sequence[Sequence[float]]) -> Weighted:
-    """The mean of the subjects' values, leaving out those that are undefined."""
-    totals = np.array([np.nansum(group) for group in groups])
-    sizes = np.array([np.isfinite(group).sum() for group in groups])
-    return lambda counts: divide(counts @ totals, counts @ sizes, np.nan)
+def _jackknife_mean(groups: Sequence[Sequence[float]]) -> Jackknife:
+    """The mean of all the groups' values."""
+    totals, sizes = np.array(list(map(sum, groups))), np.array(list(map(len, groups)))
+    return divide(jackknife_sums(totals), jackknife_sums(sizes), np.nan)
 
 
 def _loss(metric: str, scores: np.ndarray, labels: np.ndarray) -> float:

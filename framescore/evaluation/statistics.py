@@ -1,58 +1,64 @@
-"""AUC and CCC from sums over groups, so that a thousand resamples cost one pass over the data."""
+"""AUC and CCC with jackknife intervals over groups, in time and memory linear in the data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
 Frames = np.ndarray  # (frames, 2): score, label; float64 with nothing missing
-Weighted = Callable[[np.ndarray], np.ndarray]  # group counts (draws, groups) -> metric (draws,)
+Jackknife = np.ndarray  # (1 + groups,): a figure over all the groups, then without each in turn
+
+_MARGIN = 1.002
+_EDGEWORTH_WEIGHT = (2 * 1.96**2 + 1) / 6  # how far skew moves the 97.5% point of a t statistic
 
 
-def weighted_auc(groups: Sequence[Frames]) -> Weighted:
+def jackknife_sums(terms: np.ndarray) -> Jackknife:
+    """The sum of ``(groups, ...)``, then the sum without each group."""
+    total = terms.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - terms])
+
+
+def jackknife_auc(groups: Sequence[Frames]) -> Jackknife:
     """The area under the ROC curve, with ties as halves. It is NaN without both classes."""
     positive = [np.sort(group[group[:, 1] == 1, 0]) for group in groups]
     negative = [np.sort(group[group[:, 1] == 0, 0]) for group in groups]
     positives, negatives = (np.array(list(map(len, part))) for part in (positive, negative))
-    pooled, owner = np.concatenate(positive), np.arange(len(groups)).repeat(positives)
-    wins = np.zeros((len(groups), len(groups)))  # [negatives' group, positives' group]
-    for row, scores in zip(wins, negative, strict=True):
-        beaten = np.searchsorted(scores, pooled, "left") + np.searchsorted(scores, pooled, "right")
-        row += np.bincount(owner, beaten / 2, len(groups))
-
-    def metric(counts: np.ndarray) -> np.ndarray:
-        pairs = (counts @ positives) * (counts @ negatives)
-        return divide((counts @ wins * counts).sum(axis=1), pairs, np.nan)
-
-    return metric
+    wins = losses = within = np.array(list(map(_wins, positive, negative)))
+    if len(groups) > 1:
+        every_positive, every_negative = (np.sort(np.concatenate(p)) for p in (positive, negative))
+        wins = np.array([_wins(scores, every_negative) for scores in positive])
+        losses = negatives * len(every_positive) - [_wins(s, every_positive) for s in negative]
+    # Leaving a group out removes the pairs that its positives or its negatives are in.
+    won = wins.sum() - np.append(0, wins + losses - within)
+    return divide(won, jackknife_sums(positives) * jackknife_sums(negatives), np.nan)
 
 
-def weighted_ccc(groups: Sequence[Frames]) -> Weighted:
+def _wins(scores: np.ndarray, rivals: np.ndarray) -> float:
+    """The pairs in which a score exceeds one of the sorted rivals, with ties as halves."""
+    return (rivals.searchsorted(scores, "left") + rivals.searchsorted(scores, "right")).sum() / 2
+
+
+def jackknife_ccc(groups: Sequence[Frames]) -> Jackknife:
     """Lin's concordance correlation coefficient. A constant prediction scores 0."""
     # A shift of both changes nothing, and keeps the sums of squares accurate.
     centre = next((group[0, 1] for group in groups if len(group)), 0.0)
-    sums = np.array(
-        [
-            [len(x), x.sum(), y.sum(), x @ x + y @ y, x @ y]
-            for x, y in ((g - centre).T for g in groups)
-        ]
-    )
-
-    def metric(counts: np.ndarray) -> np.ndarray:
-        totals = counts @ sums
-        x, y, squares, product = divide(totals[:, 1:], totals[:, :1], np.nan).T
-        spread = squares - 2 * x * y  # both variances and the squared difference of the means
-        return np.where(np.isnan(spread), np.nan, divide(2 * (product - x * y), spread, 0.0))
-
-    return metric
+    sums = [
+        [len(x), x.sum(), y.sum(), x @ x + y @ y, x @ y]
+        for x, y in ((g - centre).T for g in groups)
+    ]
+    totals = jackknife_sums(np.array(sums))
+    x, y, squares, product = divide(totals[:, 1:], totals[:, :1], np.nan).T
+    spread = squares - 2 * x * y  # both variances and the squared difference of the means
+    return np.where(np.isnan(spread), np.nan, divide(2 * (product - x * y), spread, 0.0))
 
 
-METRICS = {"auc": weighted_auc, "ccc": weighted_ccc}
+METRICS = {"auc": jackknife_auc, "ccc": jackknife_ccc}
 
 
 def measure(metric: str, scores: np.ndarray, labels: np.ndarray) -> float:
     """``"auc"`` or ``"ccc"`` of two ``(frames,)`` arrays, where both are present."""
     frames = np.stack([scores, labels], axis=1).astype(np.float64)
-    return float(METRICS[metric]([frames[np.isfinite(frames).all(axis=1)]])(np.ones((1, 1)))[0])
+    return float(METRICS[metric]([frames[np.isfinite(frames).all(axis=1)]])[0])
 
 
 def best_threshold(frames: Frames) -> float:
@@ -65,17 +71,34 @@ def best_threshold(frames: Frames) -> float:
     return float(scores[best : best + 2].mean())
 
 
-def resamples(groups: int, draws: int = 2000) -> np.ndarray:
-    """How often each group is drawn, ``(draws, groups)``. Fixed, so runs can be paired."""
-    return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), draws)
+def estimate(figures: Jackknife, metric: str | None = None) -> dict[str, float | None]:
+    """A figure with its 95% interval. None stands for undefined.
+
+    Args:
+        figures: Over groups that all have data. The first alone gives no interval.
+        metric: What the figures are; None for a difference.
+    """
+    low = high = np.nan
+    if len(figures) > 2 and metric is None:
+        low, high = _interval(figures, skew_weight=0)
+    elif len(figures) > 2:
+        # Fisher's z, or for AUC the logit. The margin keeps a perfect figure finite.
+        centre, radius = (0.5, 0.5) if metric == "auc" else (0, 1)
+        bounds = _interval(np.arctanh((figures - centre) / radius / _MARGIN), _EDGEWORTH_WEIGHT)
+        low, high = centre + radius * np.clip(_MARGIN * np.tanh(bounds), -1, 1)
+    return {"value": defined(figures[0]), "low": defined(low), "high": defined(high)}
 
 
-def estimate(metric: Weighted, groups: int, interval: bool = True) -> dict[str, float | None]:
-    """A metric with its 95% percentile bootstrap interval. None stands for undefined."""
-    value, low, high = metric(np.ones((1, groups)))[0], np.nan, np.nan
-    if interval and groups > 1 and np.isfinite(value):
-        low, high = np.nanpercentile(metric(resamples(groups)), [2.5, 97.5])
-    return {"value": defined(value), "low": defined(low), "high": defined(high)}
+def _interval(figures: Jackknife, skew_weight: float) -> np.ndarray:
+    """Student's t on the jackknife's standard error, longer on the side that groups are skewed to.
+
+    The variance lacks the usual factor (n - 1) / n, which makes it too small for uneven groups.
+    """
+    influences = figures[0] - figures[1:]
+    centred = influences - influences.mean()
+    skew = skew_weight * (centred**3).sum() / ((centred @ centred) ** 1.5 or 1)
+    t = stdtrit(len(influences) - 1, 0.975)
+    return figures[0] + np.linalg.norm(influences) * np.array([min(skew, 0) - t, max(skew, 0) + t])
 
 
 def defined(value: float) -> float | None:

@@ -1,16 +1,17 @@
-"""Two systems' difference, on the frames both scored and under the same resamples of groups."""
+"""Two systems' difference, on the frames both scored and with an interval over groups."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from framescore.evaluation.statistics import METRICS, Frames, Weighted, estimate
+from framescore.evaluation.statistics import METRICS, Frames, Jackknife, estimate
 from framescore.report.folders import Estimate, Run, Summary, Track
 from framescore.report.sections import same_data
 
-# By chance alone, four groups all favour one system one time in eight, and so does every resample.
+# By chance alone, four groups all favour one system one time in eight.
 FEWEST_GROUPS = 5
 _UNDEFINED = Estimate(None, None, None)
 
@@ -37,24 +38,21 @@ class System:
             total += len(self.scored[id]), np.isfinite(track[:, 2]).sum()
         return {subject: some / every for subject, (some, every) in counts.items() if every}
 
-    def metric_on(self, frames: Mapping[str, Frames]) -> Weighted:
+    def metric_on(self, frames: Mapping[str, Frames]) -> Jackknife:
         """The metric over some of the scored frames."""
         everything = _count(frames.values()) == _count(self.scored.values())
         return self._whole_metric if everything else self._metric(frames)
 
     @cached_property
-    def _whole_metric(self) -> Weighted:
+    def _whole_metric(self) -> Jackknife:
         return self._metric(self.scored)
 
-    @cached_property
-    def groups(self) -> list[str]:
-        return sorted({self.run.rows[id].group for id in self.tracks})
-
-    def _metric(self, frames: Mapping[str, Frames]) -> Weighted:
-        parts = {group: [np.empty((0, 2))] for group in self.groups}
+    def _metric(self, frames: Mapping[str, Frames]) -> Jackknife:
+        parts = defaultdict(list)
         for id, part in frames.items():
-            parts[self.run.rows[id].group].append(part)
-        return METRICS[self.summary.metric]([np.concatenate(part) for part in parts.values()])
+            if len(part):
+                parts[self.run.rows[id].group].append(part)
+        return METRICS[self.summary.metric]([np.concatenate(parts[g]) for g in sorted(parts)])
 
 
 @dataclass(frozen=True)
@@ -84,18 +82,17 @@ def difference(first: System, second: System) -> Difference:
             return Difference("not compared: other labels")
     if not (shared := _count(ours.values())):
         return Difference("not compared: no frame was scored by both")
-    ours_under, theirs_under = first.metric_on(ours), second.metric_on(theirs)
-    found = Estimate(**estimate(lambda n: ours_under(n) - theirs_under(n), len(first.groups)))
+    differences = first.metric_on(ours) - second.metric_on(theirs)
+    found = Estimate(**estimate(differences))
     coverage = shared / max(
         sum(int(np.isfinite(track[:, 2]).sum()) for track in system.tracks.values())
         for system in (first, second)
     )
-    groups = {first.run.rows[id].group for id, frames in ours.items() if len(frames)}
     if found.value is None:
         return Difference("undefined on the frames that both scored", found, coverage)
-    if len(groups) < FEWEST_GROUPS or found.low is None or found.high is None:
+    if len(differences) - 1 < FEWEST_GROUPS or found.low is None or found.high is None:
         return Difference("too few groups to tell", found, coverage)
-    if found.low > 0 or found.high < 0:
+    if round(found.low, 3) > 0 or round(found.high, 3) < 0:  # as they are shown
         return Difference(
             f"clearly {'better' if found.low > 0 else 'worse'}", found, coverage, True
         )

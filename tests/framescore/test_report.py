@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.stats
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 
@@ -16,7 +17,6 @@ from framescore.commands.main import run
 from framescore.errors import InputError
 from framescore.evaluation.metrics import Outcome, summarise
 from framescore.evaluation.results import write_json, write_results
-from framescore.evaluation.statistics import resamples
 from framescore.recordings.recording import Recording
 from framescore.report import figures
 from framescore.report.charts import SIDE, Axis
@@ -158,7 +158,7 @@ def test_markup_in_names_stays_text_and_nothing_is_fetched(tmp_path):
     assert all(value.startswith("#") for key, value in page.attributes if key in ("src", "href"))
 
 
-def test_paired_difference_matches_a_plain_bootstrap_on_shared_frames(tmp_path):
+def test_paired_difference_matches_a_plain_jackknife_on_shared_frames(tmp_path):
     good, bad = simulate(0.5, frames=60), simulate(2, seed=1, frames=60)
     good["P0"][:30, 0] = bad["P3"][:, 0] = np.nan
     late = {name: frames[5:] for name, frames in bad.items()}
@@ -170,12 +170,11 @@ def test_paired_difference_matches_a_plain_bootstrap_on_shared_frames(tmp_path):
         np.concatenate([f[mask] for f, mask in zip(system.values(), both, strict=True)])
         for system in (good, bad)
     )
-    yes = a[:, 1] == 1
-    gain = (a[yes, :1] > a[~yes, 0]).astype(float) - (b[yes, :1] > b[~yes, 0])
-    draws = [w[yes] @ gain @ w[~yes] / w[yes].sum() / w[~yes].sum() for w in resamples(8)[:, owner]]
+    without = [auc([a[owner != g]]) - auc([b[owner != g]]) for g in set(owner)]
+    reach = scipy.stats.t.ppf(0.975, 6) * np.linalg.norm(np.array(without) - found.estimate.value)
     assert found.estimate.value == pytest.approx(auc([a]) - auc([b]))
     interval = [found.estimate.low, found.estimate.high]
-    assert interval == pytest.approx(np.percentile(draws, [2.5, 97.5]))
+    assert interval == pytest.approx(found.estimate.value + np.array([-reach, reach]))
     assert found.coverage == len(a) / 480
     assert found.verdict == "clearly better"
 
