@@ -23,18 +23,21 @@ def class_path(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
+def public_name(name: str) -> str:
+    """A stored class path as ``class_path`` gives it now: the class may since be registered."""
+    exports = registry.exports().items()
+    return next((public for public, target in exports if target.replace(":", ".") == name), name)
+
+
 def find_class(name: str, base: type) -> type:
     """The subclass of ``base`` that ``class_path`` gives this name.
 
     Only a class that an installed plugin exports is imported, so a file never causes an import of
     its choosing. Any other must already be defined in the running program.
     """
-    exports = registry.exports()
-    # A class has its module's name in checkpoints from before it was registered.
-    exports |= {target.replace(":", "."): target for target in exports.values()}
-    if name in exports:
+    if target := registry.exports().get(public_name(name)):
         try:
-            found = [resolve(exports[name])]
+            found = [resolve(target)]
         except (ImportError, AttributeError) as fault:
             raise InputError(
                 f"it names the class {name}, which failed to load: {fault}. Reinstall its package."

@@ -12,7 +12,7 @@ from framescore import InputError, Source, registry
 from framescore.commands.main import run
 from framescore.recordings.manifest import read_manifest
 from framescore.recordings.source import declare_source_roles
-from framescore.specs import class_path, find_class
+from framescore.specs import class_path, find_class, public_name
 
 PLUGIN = """
 from framescore import Plugin, Role
@@ -92,12 +92,13 @@ def test_an_installed_role_is_a_column_and_imports_no_source(install, pulses, ca
     assert "pulse_source" not in sys.modules
 
 
-def test_a_source_works_by_its_module_and_scores_once_it_is_registered(install, pulses, tmp_path):
-    install(pulse_source=SOURCE)
+@pytest.mark.parametrize("plugins", [["pulse"], []])
+def test_a_source_with_a_role_of_its_own_fits_and_scores(plugins, install, pulses, tmp_path):
+    install(*plugins, pulse=PLUGIN, pulse_source=SOURCE)
     model = fit_pulse(pulses, tmp_path, "pulse_source.Pulse")
-    install("pulse", pulse=PLUGIN)
+    if plugins:
+        del sys.modules["pulse_source"]  # `score` must find it by the registry alone
     run(["score", str(model), f"ppg={pulses.parent / 'ppg_0.csv'}", f"--out={tmp_path / 'out'}"])
-    assert class_path(sys.modules["pulse_source"].Pulse) == "pulse.Pulse"
     scores, truth = (
         pd.read_csv(p) for p in (tmp_path / "out/ppg_0.csv", pulses.parent / "arousal_0.csv")
     )
@@ -123,6 +124,8 @@ def test_a_name_in_a_file_imports_only_what_a_plugin_exports(install):
             find_class(name, Source)
     assert not {"unlisted", "pulse_source"} & set(sys.modules)
     assert find_class("pulse.Pulse", Source) is sys.modules["pulse_source"].Pulse
+    assert class_path(find_class("pulse_source.Pulse", Source)) == "pulse.Pulse"
+    assert public_name("pulse_source.Pulse") == "pulse.Pulse"
     assert import_module("unlisted").Pulse is find_class("unlisted.Pulse", Source)
 
 
