@@ -1,3 +1,4 @@
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -5,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import write_table
+
+# By default jsonargparse warns only once, and Lightning's own calls would use that up.
+os.environ["JSONARGPARSE_DEPRECATION_WARNINGS"] = "all"
 
 
 @pytest.fixture(scope="session")

@@ -68,7 +68,7 @@ def run_line(line):
         shutil.copy(max(Path("runs").glob("*/version_*/model.ckpt")), "model.ckpt")
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, corpora, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out(page, corpora)
