@@ -73,6 +73,8 @@ class Run:
             table = parquet.read_table(
                 path, filters=[("name", "=", column)], read_dictionary=["id"]
             )
+            if not table.num_rows:  # pandas 2 gives an empty column no type
+                return {}
             ids = table["id"].combine_chunks()
             values = np.stack([table[key].to_numpy() for key in ("time", "score", "label")], 1)
             owners, names = ids.indices.to_numpy(), ids.dictionary.to_pylist()
