@@ -26,6 +26,7 @@ LONGEST_GAP_SECONDS = 3600
 # Further ahead than this, it is the timestamps that have started again.
 JITTER_SECONDS = 0.5
 SPHERE_HEADER_BYTES = 1024
+MP3_ENCODER_DELAY, MP3_DECODER_DELAY = 576, 529  # samples
 
 
 @dataclass(frozen=True)
@@ -175,6 +176,9 @@ def _on_time(
     rate = container.streams.audio[0].cctx.sample_rate
     origin = round((container.start_time or 0) / av.time_base * rate)
     position = on_time_at = surplus = 0
+    if container.format.name == "mp3" and origin == MP3_ENCODER_DELAY:
+        # Up to 24 kHz, FFmpeg writes a header that leaves the decoder's delay in the sound.
+        origin, surplus = origin + MP3_DECODER_DELAY, MP3_DECODER_DELAY
     least_lead = math.inf  # since `on_time_at`
     for seconds, piece in pieces:
         lead = 0 if seconds is None else position - surplus + origin - round(seconds * rate)

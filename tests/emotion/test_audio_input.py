@@ -83,8 +83,9 @@ def test_uncompressed_formats_are_known_by_content(tmp_path, format, subtype, ra
     ("name", "codec", "video"),
     [("a.mp3", "mp3", False), ("a.m4a", "aac", False), ("a.mp4", "aac", True)],
 )
-def test_lossy_formats_have_no_encoder_delay(tmp_path, name, codec, video):
-    samples = read(encode(tmp_path / name, codec, [(0, sweep(48000)[None])], video=video))
+@pytest.mark.parametrize("rate", [8000, 16000, 48000])
+def test_lossy_formats_have_no_encoder_delay(tmp_path, name, codec, video, rate):
+    samples = read(encode(tmp_path / name, codec, [(0, sweep(rate)[None])], rate, video))
     assert abs(len(samples) - 16000) < 200
     assert error_db(samples, sweep(8000)) < -20
 
