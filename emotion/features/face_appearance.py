@@ -48,7 +48,7 @@ class FaceAppearance(Source):
 
     roles = ("video",)
     optional_roles = ("landmarks", "boxes")
-    version = 2
+    version = 3
     reads_in_threads = True
 
     def __post_init__(self) -> None:

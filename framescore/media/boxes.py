@@ -19,7 +19,10 @@ SLACK = 0.05
 """The window stays put until the smoothed box strays by this share of its mean side."""
 MIN_VISIBLE_SHARE = 0.25
 MIN_SIDE_PIXELS = 2
+MAX_DROPOUT_SECONDS = 0.25
+"""Boxes this near in time are joined. No track crosses a gap, so dropouts would look still."""
 
+_JUMP = 0.5  # of a box's longer side
 _MOT_COLUMNS = ["frame", "id", "left", "top", "width", "height"]
 _SYNONYMS = {
     "frame": ("frame", "frame_id"),
@@ -110,10 +113,12 @@ class Boxes:
         numbers = video.frame_numbers(rate)
         self._check_against(video, values)
         wanted = numbers if self.counts_frames else video.timestamps[numbers]
-        boxes = _interpolate(when, values, wanted, 1 if self.counts_frames else 1 / video.rate)
+        period = 1 if self.counts_frames else 1 / float(video.rate)
+        dropout = MAX_DROPOUT_SECONDS * float(video.rate) * period
+        boxes = _interpolate(when, values, wanted, period, dropout)
         boxes[(numbers < 0) | ~_is_visible(boxes, video)] = np.nan
         step = np.abs(np.diff(boxes, axis=0)).max(axis=1)
-        boxes[1:][step > 0.5 * boxes[:-1, 2:].max(axis=1)] = np.nan
+        boxes[1:][step > _JUMP * boxes[:-1, 2:].max(axis=1)] = np.nan
         for start, stop in stretches(~np.isnan(boxes[:, 0])):
             boxes[start:stop] = steady(boxes[start:stop], SMOOTHING_SECONDS * float(rate))
         frame_size = np.array([video.width, video.height])
@@ -190,17 +195,21 @@ def _smooth(values: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def _interpolate(
-    when: np.ndarray, values: np.ndarray, wanted: np.ndarray, frame_period: float | Fraction
+    when: np.ndarray, values: np.ndarray, wanted: np.ndarray, period: float, dropout: float
 ) -> np.ndarray:
-    """Boxes at the wanted moments; NaN between two that are further apart than is usual."""
-    period = float(frame_period)
+    """Boxes at the wanted moments; NaN between two that are further apart than is usual.
+
+    Two within ``dropout`` are joined all the same, unless the box has jumped.
+    """
     usual = max(period, np.median(np.diff(when))) if len(when) > 1 else period
     after = np.minimum(np.searchsorted(when, wanted), len(when) - 1)
     before = np.maximum(after - 1, 0)
     nearest = np.where(wanted - when[before] < when[after] - wanted, before, after)
     boxes = np.stack([np.interp(wanted, when, column) for column in values.T], axis=1)
     between = (when[before] <= wanted) & (wanted <= when[after])
-    boxes[~between | (when[after] - when[before] > 1.5 * usual)] = np.nan
+    moved = np.abs(values[after] - values[before]).max(axis=1)
+    reach = np.where(moved <= _JUMP * values[before, 2:].max(axis=1), dropout, 0)
+    boxes[~between | (when[after] - when[before] > np.maximum(1.5 * usual, reach))] = np.nan
     on_a_box = np.isnan(boxes[:, 0]) & (np.abs(when[nearest] - wanted) < period / 2)
     boxes[on_a_box] = values[nearest[on_a_box]]
     return boxes

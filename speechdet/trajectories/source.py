@@ -51,7 +51,7 @@ class Trajectories(Source):
 
     roles = ("video",)
     optional_roles = ("boxes", "trajectories")
-    version = 1
+    version = 2
 
     def __post_init__(self) -> None:
         size = (self.crop_pixels, self.crop_pixels)

@@ -49,10 +49,11 @@ def test_every_form_of_table_gives_the_same_windows(tmp_path, header, line):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_person_is_present_in_exactly_the_frames_with_a_box(tmp_path, seed):
+def test_a_person_is_present_in_the_frames_with_a_box_and_through_brief_dropouts(tmp_path, seed):
     rng = np.random.default_rng(seed)
-    present = rng.random(100) < 0.8
-    lines = [f"{i + 1},2,50,50,30,60" for i in np.flatnonzero(present)]
+    present = np.repeat(rng.random(10) < 0.7, 10)
+    is_dropped = np.isin(np.arange(100) % 10, rng.integers(1, 9, 3))
+    lines = [f"{i + 1},2,50,50,30,60" for i in np.flatnonzero(present & ~is_dropped)]
     lines += [f"{i + 1},10,90,50,30,60" for i in range(100)]
     boxes = read(tmp_path, rng.permutation(lines).tolist())
     assert boxes.people == ["2", "10"]
