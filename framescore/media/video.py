@@ -1,9 +1,9 @@
 """Decode video by timestamp into upright grey frames at a constant rate, and write small videos."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from framescore.errors import InputError
 from framescore.files import atomic
@@ -41,6 +42,7 @@ class Video:
     timestamps: np.ndarray
     _quarter_turns: int
     _pts: np.ndarray | None
+    _converters: dict = field(default_factory=lambda: defaultdict(VideoReformatter))
 
     @classmethod
     def open(cls, path: Path) -> "Video":
@@ -85,25 +87,27 @@ class Video:
         is_near = np.abs(self.timestamps[nearest] - times) <= max(MAX_HOLD_SECONDS, period)
         return np.where(is_near, nearest, -1)
 
-    def frames(self, rate: Fraction | None = None) -> Iterator[np.ndarray | None]:
-        """Yield the uint8 ``(height, width)`` frame at each time ``i / rate``, None in a gap.
+    def frames(
+        self, rate: Fraction | None = None, pixels: str = "gray"
+    ) -> Iterator[np.ndarray | None]:
+        """Yield the :meth:`picture` at each time ``i / rate``, None in a gap.
 
         ``rate`` is the video's own by default.
         """
-        stored = self._decode()
+        stored = self.decode()
         number, frame = -1, None
-        to_grey = av.video.reformatter.VideoReformatter()
-        size = (self.height, self.width) if self._quarter_turns % 2 else (self.width, self.height)
         for wanted in self.frame_numbers(rate):
             while number < wanted:
                 number, frame = next(stored, (len(self.timestamps), None))
-            if frame is None or number != wanted:
-                yield None
-            else:
-                grey = to_grey.reformat(frame, *size, format="gray", threads=1).to_ndarray()
-                yield np.ascontiguousarray(np.rot90(grey, self._quarter_turns))
+            yield None if frame is None or number != wanted else self.picture(frame, pixels)
 
-    def _decode(self) -> Iterator[tuple[int, av.VideoFrame]]:
+    def picture(self, frame: av.VideoFrame, pixels: str = "gray") -> np.ndarray:
+        """A decoded frame, upright: uint8 ``(height, width)``, with 3 channels for ``bgr24``."""
+        size = (self.height, self.width) if self._quarter_turns % 2 else (self.width, self.height)
+        converted = self._converters[pixels].reformat(frame, *size, format=pixels, threads=1)
+        return np.ascontiguousarray(np.rot90(converted.to_ndarray(), self._quarter_turns))
+
+    def decode(self) -> Iterator[tuple[int, av.VideoFrame]]:
         """Yield each stored frame with its index in ``timestamps``."""
         number = 0
         try:
@@ -183,7 +187,10 @@ def _scan(
             "The file is truncated: copy it again, or re-encode what is left."
         )
     pts = np.unique(np.array(stamps, dtype=np.int64))
-    return None if is_avi else pts, pts * tick - origin
+    # Frames that are stored out of order, with stamps in order, have lost their own stamps, as
+    # when an AVI is copied into an MP4. The decoder still gives them in the right order.
+    is_counted = is_avi or (stream.cctx.has_b_frames and stamps == pts.tolist())
+    return None if is_counted else pts, pts * tick - origin
 
 
 def _usual_rate(stream: av.VideoStream, timestamps: np.ndarray, path: Path) -> Fraction:
@@ -242,7 +249,7 @@ def write_video(
     with atomic(path) as temporary, av.open(temporary.absolute(), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "ultrafast"})
         stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = width, height, "yuv420p"
-        to_yuv = av.video.reformatter.VideoReformatter()
+        to_yuv = VideoReformatter()
         for image in chain([first], frames):
             frame = av.VideoFrame.from_ndarray(
                 np.ascontiguousarray(image[:height, :width]), "gray" if image.ndim == 2 else "rgb24"

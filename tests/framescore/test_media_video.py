@@ -21,9 +21,10 @@ def numbers_in(frames):
     return [None if frame is None else round(frame.mean() / STEP) for frame in frames]
 
 
-def encode(path, frames, milliseconds=None, rotation=0, codec="libx264", options=None):
+def encode(path, frames, milliseconds=None, rotation=0, codec="libx264", options=None, x264=""):
     with av.open(str(path), "w", options=options or {}) as container:
-        stream = container.add_stream(codec, 25, {"crf": "10"} if codec == "libx264" else {})
+        settings = {"crf": "10", "x264-params": x264}
+        stream = container.add_stream(codec, 25, settings if codec == "libx264" else {})
         stream.cctx.height, stream.cctx.width = frames[0].shape
         if milliseconds is not None:
             stream.cctx.time_base = Fraction(1, 1000)
@@ -124,3 +125,17 @@ def test_a_cut_is_found_and_a_pan_is_not():
 def test_a_real_variable_rate_file_keeps_its_duration(shared_data):
     video = Video.open(shared_data / "faces" / "face_noface.mov")
     assert len(video.frame_numbers()) / video.rate == pytest.approx(6.42, abs=0.05)
+
+
+def test_frames_whose_stamps_are_in_stored_order_all_come_out_in_order(tmp_path):
+    """As when an AVI with B-frames is copied into an MP4."""
+    with av.open(encode(tmp_path / "a.mp4", numbered(40), x264="b-adapt=0:scenecut=0")) as source:
+        packets = [packet for packet in source.demux() if packet.size]
+        assert [p.pts for p in packets] != sorted(p.pts for p in packets)
+        with av.open(tmp_path / "b.mp4", "w") as copy:
+            stream, first = copy.add_stream_from_template(source.streams[0]), packets[0].dts
+            for packet in packets:
+                packet.pts = packet.dts = packet.dts - first
+                packet.stream = stream
+                copy.mux(packet)
+    assert numbers_in(Video.open(tmp_path / "b.mp4").frames()) == list(range(40))
