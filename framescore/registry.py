@@ -43,11 +43,19 @@ class Role:
 
 
 class Extraction(NamedTuple):
-    """One kind of `extract`: its function, a plain file's role, and whether it is thread-safe."""
+    """One kind of `extract`.
+
+    Attributes:
+        function: Takes recordings that share a file, and the folder to write to.
+        role: What a plain file is.
+        in_threads: Whether the function is thread-safe.
+        by_group: Whether it takes a manifest's group at once, or else all the files that are given.
+    """
 
     function: str
     role: str
     in_threads: bool = False
+    by_group: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ PLUGIN = Plugin(
         "labels": Role(is_label=True, describe="speechdet.corpora.readers:labels"),
     },
     extractors={
-        "trajectories": Extraction("speechdet.trajectories.export:extract_trajectories", "video")
+        "trajectories": Extraction("speechdet.trajectories.export:extract_trajectories", "video"),
+        "turns": Extraction("speechdet.microphones.export:extract_turns", "audio", by_group=True),
     },
     corpora={
         "mediaeval": "speechdet.corpora.mediaeval:MEDIAEVAL",

@@ -1,15 +1,22 @@
 """Speaking turns from scores, in the formats that annotation tools open."""
 
+import mimetypes
+import os
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from praatio import textgrid
 from pympi import Eaf
 
 from framescore.errors import InputError
 from framescore.files import atomic
+from framescore.role_files import RoleFile
 from framescore.stream import Stream, stretches
 
+SUFFIXES = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
 _TIER = "speaking"
 
 
@@ -20,25 +27,69 @@ def find_turns(scores: Stream, threshold: float) -> np.ndarray:
 
 
 def write_turns(path: Path, scores: Stream | None, threshold: float) -> None:
-    """Write ``.csv``, ``.rttm``, ``.TextGrid`` or ``.eaf``, as the path's suffix says."""
-    turns = [] if scores is None else find_turns(scores, threshold).tolist()
-    begin, end = (0.0, 1.0) if scores is None else map(float, scores.extent)
+    """Write one person's turns."""
+    turns = np.empty((0, 2)) if scores is None else find_turns(scores, threshold)
+    write_tiers(path, {_TIER: turns}, (0, 1) if scores is None else scores.extent)
+
+
+def write_tiers(
+    path: Path,
+    tiers: Mapping[str, np.ndarray],
+    extent: tuple[Fraction | float, Fraction | float],
+    media: Sequence[RoleFile] = (),
+) -> None:
+    """Write ``.csv``, ``.rttm``, ``.TextGrid`` or ``.eaf``, as the path's suffix says.
+
+    Args:
+        tiers: Each person's turns by name, as start and end in seconds, ``(turns, 2)``.
+        extent: Where the recording begins and ends.
+        media: The sound and video that ELAN is to open with it.
+    """
+    rows = sorted((a, b, name) for name, turns in tiers.items() for a, b in turns.tolist())
     with atomic(path) as temporary:
         if path.suffix == ".csv":
-            temporary.write_text("start,end\n" + "".join(f"{a},{b}\n" for a, b in turns))
+            table = pd.DataFrame(rows, columns=["start", "end", "speaker"])
+            table.iloc[:, : 2 + (len(tiers) > 1)].to_csv(temporary, index=False)
         elif path.suffix == ".rttm":
-            name = "_".join(path.stem.split())  # a space would end the field
-            line = "SPEAKER {0} 1 {1:.3f} {2:.3f} <NA> <NA> {0} <NA> <NA>\n"
-            temporary.write_text("".join(line.format(name, a, b - a) for a, b in turns), "utf-8")
+            line = "SPEAKER {} 1 {:.3f} {:.3f} <NA> <NA> {} <NA> <NA>\n"
+            lines = (
+                line.format(
+                    _field(path.stem), a, b - a, _field(path.stem if name == _TIER else name)
+                )
+                for a, b, name in rows
+            )
+            temporary.write_text("".join(lines), "utf-8")
         elif path.suffix == ".TextGrid":
-            grid, entries = textgrid.Textgrid(), [(a, b, _TIER) for a, b in turns]
-            grid.addTier(textgrid.IntervalTier(_TIER, entries, min(0.0, begin), end))
+            grid, begin, end = textgrid.Textgrid(), *(round(float(edge), 6) for edge in extent)
+            for name, turns in tiers.items():
+                entries = [(a, b, _TIER) for a, b in turns.tolist()]
+                grid.addTier(textgrid.IntervalTier(name, entries, min(0.0, begin), end))
             grid.save(str(temporary), "long_textgrid", includeBlankSpaces=True)
         else:
-            if turns and turns[0][0] < 0:
+            if rows and rows[0][0] < 0:
                 raise InputError(f"{path}: ELAN has no times below 0. Choose another format.")
             document = Eaf(author="framescore")
-            document.rename_tier("default", _TIER)
-            for start, stop in turns:
-                document.add_annotation(_TIER, round(1000 * start), round(1000 * stop), _TIER)
+            document.remove_tier("default")
+            for name in tiers:
+                document.add_tier(name, part=None if name == _TIER else name)
+            for start, stop, name in rows:
+                document.add_annotation(name, round(1000 * start), round(1000 * stop), _TIER)
+            for file in media:
+                _link(document, file, path.parent)
             document.to_file(str(temporary))
+
+
+def _field(name: str) -> str:
+    return "_".join(name.split())  # a space would end an RTTM field
+
+
+def _link(document: Eaf, file: RoleFile, folder: Path) -> None:
+    """ELAN can skip the start of a file but not delay it, so one that starts late is left out."""
+    if file.offset <= 0:
+        path = file.path.resolve()
+        document.add_linked_file(
+            path.as_uri(),
+            "./" + Path(os.path.relpath(path, folder.resolve())).as_posix(),
+            mimetypes.guess_type(path)[0] or f"{file.role}/*",
+            round(-1000 * file.offset) or None,
+        )

@@ -10,13 +10,12 @@ from emotion.audio import speech
 from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.media.sample_rate import resample_chunks
-from framescore.media.sound import decode, probe
+from framescore.media.sound import channel_index, decode, probe
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import NO_SPEECH_SECONDS, Source
 from framescore.role_files import RoleFile
 from framescore.stream import Stream, stretches
 
-CHANNEL_ALIASES = {"left": 0, "right": 1, "a": 0, "b": 1}
 # Two microphones on one talker pass; a call with 10 dB between talker and echo correlates at 0.6.
 SAME_SOUND_CORRELATION = 0.9
 
@@ -30,7 +29,7 @@ class AudioSource(Source):
 
     def check(self, recording: Recording) -> None:
         file = recording.files["audio"]
-        _channel_index(file, probe(file.path).channels)
+        channel_index(file, probe(file.path).channels)
 
     def parts(self, recording: Recording) -> list[Recording]:
         """Each channel of a multi-channel file with no key, as a recording of its own."""
@@ -82,20 +81,9 @@ def read_audio(file: RoleFile, rate: int) -> Iterator[np.ndarray]:
     if file.key is None and info.channels > 1:
         chunks = _mixed(file, info.channels)
     else:
-        channel = _channel_index(file, info.channels)
+        channel = channel_index(file, info.channels)
         chunks = (np.ascontiguousarray(chunk[:, channel]) for chunk in decode(file.path))
     return resample_chunks(chunks, info.rate, rate)
-
-
-def _channel_index(file: RoleFile, channels: int) -> int:
-    indices = {str(index): index for index in range(channels)} | CHANNEL_ALIASES
-    index = indices.get((file.key or "0").lower(), channels)
-    if index >= channels:
-        raise InputError(
-            f"{file.path}: no channel {file.key!r}; its {channels} channel(s) are numbered from 0. "
-            f"Correct `{file.role}_key`."
-        )
-    return index
 
 
 def _mixed(file: RoleFile, channels: int) -> Iterator[np.ndarray]:

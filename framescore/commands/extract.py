@@ -37,7 +37,7 @@ def run(command: str, args: list[str]) -> None:
         if args[:1] in (["-h"], ["--help"]):
             return print(usage)
         raise InputError(usage)
-    target, role, threaded = kinds[args[0]]
+    target, role, threaded, by_group = kinds[args[0]]
     extractor = resolve(target)
     summary = (inspect.getdoc(extractor) or "").partition("\n")[0]
     parser = ArgumentParser(
@@ -52,13 +52,14 @@ def run(command: str, args: list[str]) -> None:
     options = parser.parse_args(rest)
     recordings = tables.apply(named_recordings(options.files, options.manifest, role))
     require_distinct(recordings)
+    paths = {r.id: r.files[role].path for r in recordings if role in r.files}
     sharing = defaultdict(list)  # a crowd's video is decoded once
-    for recording in recordings:
-        if role in recording.files:
-            sharing[recording.files[role].path].append(recording)
+    for recording in (r for r in recordings if r.id in paths):
+        group = recording.group if options.manifest else ""
+        sharing[group if by_group else paths[recording.id]].append(recording)
     if not sharing:
         raise InputError(f"`{command} {args[0]}` needs {role} files.")
-    if absent := [path for path in sharing if not path.is_file()]:
+    if absent := [path for path in dict.fromkeys(paths.values()) if not path.is_file()]:
         raise InputError(f"{listing(absent)}: no such file.")
 
     instantiated = parser.instantiate(options)

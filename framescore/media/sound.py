@@ -17,6 +17,7 @@ from framescore.errors import InputError
 from framescore.media.containers import open_container, packet_end
 from framescore.media.sound_checks import check_rate, check_samples, damaged, truncated
 from framescore.media.sound_length import is_cut_short, wav_overruns
+from framescore.role_files import RoleFile
 
 CHUNK_SAMPLES = 1 << 17
 # Containers round timestamps to a millisecond or so, and a real gap loses a whole packet.
@@ -27,6 +28,7 @@ LONGEST_GAP_SECONDS = 3600
 JITTER_SECONDS = 0.5
 SPHERE_HEADER_BYTES = 1024
 MP3_ENCODER_DELAY, MP3_DECODER_DELAY = 576, 529  # samples
+CHANNEL_ALIASES = {"left": 0, "right": 1, "a": 0, "b": 1}
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,18 @@ def probe(path: Path) -> AudioInfo:
             info = AudioInfo(stream.cctx.sample_rate, stream.cctx.channels, seconds)
     check_rate(info.rate, path)
     return info
+
+
+def channel_index(file: RoleFile, channels: int) -> int:
+    """The channel that a file's key names, or the first."""
+    indices = {str(index): index for index in range(channels)} | CHANNEL_ALIASES
+    index = indices.get((file.key or "0").lower(), channels)
+    if index >= channels:
+        raise InputError(
+            f"{file.path}: no channel {file.key!r}; its {channels} channel(s) are numbered from 0. "
+            f"Correct `{file.role}_key`."
+        )
+    return index
 
 
 def decode(path: Path) -> Iterator[np.ndarray]:

@@ -1,0 +1,1 @@
+"""Speaking labels from the microphones that people wear."""
