@@ -1,7 +1,7 @@
 """Heart rate, its variability and the waveform's statistics, from one ECG lead."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -22,6 +22,7 @@ from framescore.tables.signals import read_signal
 MIN_SAMPLE_RATE_HZ = 40
 VARIABILITY_SECONDS = 10
 RHYTHM_POWER_SECONDS = 30
+NO_HEARTBEAT = "the lead showed no heartbeat"
 
 _BAND_EDGES_HZ = range(BAND_HZ[0], BAND_HZ[1], 2)
 _LEVELS = (
@@ -57,6 +58,7 @@ class EcgFeatures(Source):
     window_seconds: float = 4
 
     roles = ("ecg",)
+    version = 2
 
     def __post_init__(self) -> None:
         if not (1 <= self.rate_hz <= 1000 and 2 <= self.window_seconds <= 60):
@@ -86,7 +88,10 @@ class EcgFeatures(Source):
             frames, start = min(_CHUNK_FRAMES, len(grid) - first), grid.start + first / grid.rate
             chunk = Grid(frames, grid.rate, start)
             begin, end = chunk.positions_in(measured)[[0, -1]].astype(int)
-            yield align(measured.cut(begin - _FILTER_REACH, end + _FILTER_REACH), chunk)
+            features = align(measured.cut(begin - _FILTER_REACH, end + _FILTER_REACH), chunk)
+            nearest = chunk.positions_in(signal).round().astype(int).clip(0, len(signal) - 1)
+            lost = signal.valid[nearest] & ~features.valid
+            yield replace(features, reason=NO_HEARTBEAT if lost.any() else "")
 
 
 def _measure(beats: Heartbeats, window_seconds: float) -> np.ndarray:

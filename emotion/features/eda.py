@@ -1,12 +1,13 @@
 """Skin conductance: statistics of the signal, of its slow level and of the responses on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 from scipy import ndimage
 
+from emotion.features import skin_contact
 from emotion.features.windows import (
     deltas,
     window_mean,
@@ -23,7 +24,6 @@ from framescore.tables.signals import read_signal
 
 _LEVEL_SIGMA_SECONDS = 2.65  # a Gaussian with half power at 0.05 Hz
 _NOISE_SIGMA_SECONDS = 0.13  # and at 1 Hz, above which there is only noise
-_FLAT_SECONDS = 60.0  # living skin never holds one value so long
 _CHUNK_FRAMES = 8192
 _PARTS = ("signal", "level", "response")
 _STATISTICS = (
@@ -80,7 +80,7 @@ def _smooth(signal: np.ndarray, sigma: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class EdaFeatures(Source):
-    """60 statistics of the `eda` signal. A sensor that holds one value for a minute is masked.
+    """60 statistics of the `eda` signal. Frames are missing where the sensor had no contact.
 
     Args:
         rate_hz: Frames a second.
@@ -96,13 +96,13 @@ class EdaFeatures(Source):
     excursion_seconds: tuple[float, ...] = ()
 
     roles = ("eda",)
-    version = 2
+    version = 3
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         raw = read_signal(recording.files["eda"], one_channel=True)
-        width = window_width(_FLAT_SECONDS, float(raw.rate))
-        low, high = window_range(np.nan_to_num(hold_missing(raw.values)), width)
-        raw.values[ndimage.maximum_filter1d(low == high, width, axis=0)] = np.nan
+        if (lost := skin_contact.lost_samples(raw)).any():
+            values = np.where(lost[:, None], np.float32("nan"), raw.values)
+            raw = replace(raw, values=values, reason=skin_contact.REASON)
         signal = resample(raw, self.rate_hz)
         kept = NAMES if self.with_deltas else NAMES[: len(NAMES) // 2]
         names = (*kept, *(f"{name}_{s:g}s" for s in self.excursion_seconds for name in EXCURSIONS))
@@ -113,9 +113,9 @@ class EdaFeatures(Source):
         extras = [excursions(held, self.rate_hz, seconds) for seconds in self.excursion_seconds]
         for first in range(0, len(signal), _CHUNK_FRAMES):
             rows, before = slice(first, first + _CHUNK_FRAMES), min(first, 1)
-            changes = deltas(statistics[first - before : rows.stop])[before:] * np.float32(
-                self.rate_hz
-            )
-            parts = [statistics[rows], *[changes] * self.with_deltas, *(e[rows] for e in extras)]
+            parts = [statistics[rows], *(each[rows] for each in extras)]
+            if self.with_deltas:
+                changes = deltas(statistics[first - before : rows.stop])[before:]
+                parts.insert(1, changes * np.float32(self.rate_hz))
             values = np.where(signal.valid[rows, None], np.hstack(parts), np.float32("nan"))
-            yield Stream(values, signal.rate, signal.start + first / signal.rate, names)
+            yield replace(signal.cut(first, rows.stop), values=values, names=names)

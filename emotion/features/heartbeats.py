@@ -5,11 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import (
+    binary_closing,
+    maximum_filter1d,
+    median_filter,
+    minimum_filter1d,
+    uniform_filter1d,
+)
 from scipy.signal import butter, find_peaks, sosfiltfilt
 
 from framescore.resample import hold_missing, resample
-from framescore.stream import Stream
+from framescore.stream import Stream, stretches
 
 RATE_HZ = 100
 BAND_HZ = (3, 27)
@@ -30,6 +36,9 @@ _OVERDUE_BEAT_THRESHOLD = 0.2
 _ARTEFACT_THRESHOLD = 4.0
 
 _MIN_LIKENESS = 0.8  # noise that is lined up on its peaks reaches about 0.6
+# The usual log ratio of successive intervals: about 0.2 in atrial fibrillation, 0.6 for static.
+_MAX_IRREGULARITY, _RHYTHM_BEATS = 0.35, 61
+_MIN_RUN_BEATS = 12
 _MIN_CONTRAST = 2.0  # mains hum repeats perfectly, but never rests
 _MIN_SHARE_OF_USUAL_HEIGHT = 0.1
 _MIN_CONVERTER_STEPS = 1.5  # a dead sensor's last bit flickers, always in the same shape
@@ -160,12 +169,23 @@ def _are_genuine(
     rest = np.minimum.reduceat(steepness, peaks)
     genuine = (
         (median_filter(likeness, 7) > _MIN_LIKENESS)
+        & (_irregularity(peaks) < _MAX_IRREGULARITY)
         & (level > _MIN_CONTRAST * median_filter(rest, 7))
         & (steepness[peaks] < _ARTEFACT_THRESHOLD * level)
     )
+    # Noise passes for a few beats now and then.
+    for first, stop in stretches(binary_closing(genuine, np.ones(3)) | genuine):
+        genuine[first:stop] &= stop - first >= min(_MIN_RUN_BEATS, len(peaks) // 2)
     if not genuine.any():
         return genuine
     return genuine & (level > _MIN_SHARE_OF_USUAL_HEIGHT * np.quantile(level[genuine], 0.9))
+
+
+def _irregularity(peaks: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The usual log ratio of intervals near each peak, in the ectopic pattern that fits best."""
+    intervals = np.log(np.diff(peaks, append=2 * peaks[-1] - peaks[-2]).clip(1))
+    changes = (np.abs(intervals - np.roll(intervals, lag)) for lag in range(1, 5))
+    return np.min([median_filter(change, _RHYTHM_BEATS) for change in changes], axis=0)
 
 
 def _working_spans(beats: NDArray[np.intp], faults: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
 from emotion.demo import ecg as demo
 from emotion.features import ecg
@@ -155,6 +155,19 @@ def test_a_dead_sensor_is_masked_and_spoils_nothing(kind):
     assert (table["heart_rate_bpm"] - 70).abs().max() < 1
     assert (table["std"] / clean["std"] - 1).abs().max() < 0.2
     assert features(Stream(DEAD[kind](rng, 15000)[:, None], 250)).isna().all(axis=None)
+
+
+@pytest.mark.parametrize("kind", ["static", "a swinging lead"])
+def test_noise_whose_peaks_look_alike_is_no_heartbeat(kind):
+    noise = np.random.default_rng(0).normal(size=(30_000, 1))
+    samples = noise > 2.6 if kind == "static" else ndimage.gaussian_filter1d(noise, 8, axis=0)
+    (chunk,) = EcgFeatures().describe(Stream(samples.astype(np.float32), 250))
+    assert chunk.valid.mean() < 0.05 and chunk.reason == ecg.NO_HEARTBEAT
+
+
+def test_a_gap_in_the_file_needs_no_reason():
+    (chunk,) = EcgFeatures().describe(Stream(np.full((2500, 1), np.nan, np.float32), 250))
+    assert not chunk.valid.any() and not chunk.reason
 
 
 @pytest.mark.parametrize("seconds", [0.01, 1, 2.6, 3.5, 5])

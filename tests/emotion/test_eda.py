@@ -8,6 +8,7 @@ from emotion.features import eda
 from emotion.features.eda import NAMES, EdaFeatures, excursions
 from emotion.features.windows import window_moments
 from framescore.commands.main import run
+from framescore.recordings.feeds import joined
 from framescore.recordings.recording import Recording
 
 
@@ -52,6 +53,49 @@ def test_a_dead_sensor_is_masked(tmp_path):
     (stream,) = EdaFeatures(rate_hz=5).read(Recording.of_files("a", eda=tmp_path / "a.csv"))
     np.testing.assert_array_equal(stream.valid, (stream.times < 50) | (stream.times >= 120))
     assert np.nanmin(stream.values[:, 0]) > 4.9
+
+
+OPEN_CIRCUITS = {
+    "noise above 0": lambda noise: 0.001 * noise.clip(0),
+    "noise around 0": lambda noise: 0.001 * noise,
+    "a flickering last bit": lambda noise: 0.001 * (noise > 1.2),
+    "a leak": lambda noise: 0.02 + 0.003 * noise,
+}
+
+
+def skin(rate, seconds=120):
+    times = np.arange(seconds * rate) / rate
+    noise = np.random.default_rng(1).normal(0, 0.003, len(times))
+    return 5 + np.sin(times / 20) + 0.3 * np.sin(times) + noise
+
+
+def features_of(samples, rate, folder):
+    write_table(folder / "a.csv", rate, eda=samples)
+    return joined(list(EdaFeatures(rate_hz=5).read(Recording.of_files("a", eda=folder / "a.csv"))))
+
+
+@pytest.mark.parametrize("kind", OPEN_CIRCUITS)
+@pytest.mark.parametrize(("rate", "unit"), [(4, 1), (20, 1000)])
+def test_no_contact_is_masked(kind, rate, unit, tmp_path):
+    off = OPEN_CIRCUITS[kind](np.random.default_rng(0).normal(size=120 * rate))
+    whole = features_of(unit * off, rate, tmp_path)
+    assert not whole.valid.any() and "no contact" in whole.reason
+    samples = skin(rate)
+    samples[50 * rate : 70 * rate] = off[: 20 * rate]
+    part = features_of(unit * samples, rate, tmp_path)
+    away = abs(part.times - 60)
+    assert not part.valid[away < 10].any() and part.valid[away > 13].all()
+    assert np.nanmin(part.values[:, 0]) > 3 * unit
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: x - x.mean(), lambda x: x - x.min(), lambda x: np.round(x / 100, 3)],
+    ids=["centred", "less its lowest", "dry skin"],
+)
+def test_contact_near_zero_is_kept(change, tmp_path):
+    features = features_of(change(skin(4)), 4, tmp_path)
+    assert features.valid.all() and not features.reason
 
 
 def test_a_corpus_with_ratings_beside_the_signal_trains_through_its_overlay(tmp_path):
