@@ -50,7 +50,7 @@ def probe(path: Path) -> AudioInfo:
             stream = container.streams.audio[0]
             seconds = (container.duration or 0) / av.time_base
             if container.format.name == "wav" and stream.cctx.bit_rate:  # its header may be stale
-                seconds = 8 * container.size / stream.cctx.bit_rate
+                seconds = 8 * path.stat().st_size / stream.cctx.bit_rate
             info = AudioInfo(stream.cctx.sample_rate, stream.cctx.channels, seconds)
     check_rate(info.rate, path)
     return info

@@ -68,15 +68,15 @@ def is_cut_short(
         first_byte: Where its first packet of sound lies.
         end_seconds: When the last packet of any stream ends.
     """
-    name = container.format.name.partition(",")[0]
+    name, file_bytes = container.format.name.partition(",")[0], path.stat().st_size
     with path.open("rb") as file:
         if name in _STATE_BYTES:
             pattern, layout = _STATE_BYTES[name]
             size = re.match(pattern, file.read(2 * MAX_HEADER_BYTES), re.S)
             stated = struct.unpack(layout, size[1])[0] if size else 0
-            return container.size + MAX_HEADER_BYTES < stated < UNKNOWN_BYTES
+            return file_bytes + MAX_HEADER_BYTES < stated < UNKNOWN_BYTES
         if name == "ogg":  # it states no duration, but each page states its size
-            file.seek(max(0, container.size - _MAX_OGG_PAGE_BYTES))
+            file.seek(max(0, file_bytes - _MAX_OGG_PAGE_BYTES))
             page = file.read().rpartition(b"OggS\0")[2]
             return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
         # An MP3 may state its duration in a frame before the first of sound.
