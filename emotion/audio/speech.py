@@ -5,12 +5,13 @@ Articulation, even in a whisper, takes the spectrum through many shapes, where a
 and goes over a background only mixes two.
 """
 
+import math
 from fractions import Fraction
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 RATE_HZ = 8000
 STEP_SAMPLES = 800  # between decisions
@@ -20,6 +21,7 @@ PAUSE_NAMES = ("pause_seconds",)
 
 _WINDOW, _HOP = 512, 160
 _TAPER = np.hanning(_WINDOW).astype(np.float32)
+_CENTRE = slice((_WINDOW - _HOP) // 2, (_WINDOW + _HOP) // 2)
 _CONTEXT_FRAMES = 41
 _BINS = slice(3, 243)  # 47 to 3,800 Hz
 
@@ -52,9 +54,15 @@ def holds_speech(samples: np.ndarray) -> np.ndarray:
     power = np.abs(scipy.fft.rfft(frames * _TAPER)) ** 2
     power[:, : _BINS.start] = power[:, _BINS.start, None]  # a DC offset
     spectra = _decibels(power + 1e-6 * power.max(axis=1, keepdims=True))
-    envelope = _decibels(frames[:, (_WINDOW - _HOP) // 2 :][:, :_HOP].var(axis=1))
-    voiced = _contexts(_pitch_moves(spectra, envelope)).any(axis=1)
-    return voiced | (_third_shape(spectra, _decibels(power.sum(axis=1))) > _MIN_THIRD_SHAPE)
+    found = _third_shape(spectra, _decibels(power.sum(axis=1))) > _MIN_THIRD_SHAPE
+    # Pitch is tracked only where it can still change a decision, and for a run before that.
+    undecided = ~found.repeat(STEP_SAMPLES // _HOP)[: len(frames)]
+    wanted = maximum_filter1d(undecided, _CONTEXT_FRAMES + 2 * _RUNS[-1][0])
+    moves = np.zeros(len(frames), bool)
+    if wanted.any():
+        envelope = _decibels(frames[wanted, _CENTRE].var(axis=1))
+        moves[wanted] = _pitch_moves(spectra[wanted], envelope)
+    return found | _contexts(moves).any(axis=1)
 
 
 def _pitch_moves(spectra: np.ndarray, envelope: np.ndarray) -> np.ndarray:
@@ -106,7 +114,7 @@ def _refine_peaks(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _decibels(power: np.ndarray) -> np.ndarray:
-    return 10 * np.log10(power + 1e-30)
+    return np.log(power + 1e-30) * (10 / math.log(10))  # quicker than log10
 
 
 def _runs(values: np.ndarray, frames: int) -> np.ndarray:
