@@ -1,6 +1,7 @@
 """Where a skin conductance sensor had no contact, in any unit."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -11,7 +12,8 @@ from framescore.stream import Stream, stretches
 
 REASON = "the sensor had no contact with the skin"
 
-_RATE_HZ = 16  # faster input is filtered, so that mains hum on good contact is not taken for noise
+# Faster input is filtered, so that mains hum on good contact is not taken for noise.
+_RATE_HZ = Fraction(16)
 _FLAT_SECONDS = 60  # living skin never holds one value so long
 _NOISE_SECONDS, _NOISE_LAG_SECONDS, _MIN_NOISE_SAMPLES = 10, 0.5, 21
 _MAX_NOISE_SHARE = 0.08  # of the level; skin moves by 0.03 in that lag at most, and smoothly
