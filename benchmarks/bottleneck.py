@@ -61,7 +61,7 @@ def _in_float64(source: BottleneckFeatures) -> dict[str, np.ndarray]:
 def features(scale: int, folder: Path) -> Work:
     """The weights are random, which takes as long."""
     recording = front_end.write_speech(folder / "speech.wav", 8000, seconds := 120 * scale)
-    model = StackedBottleneck()
+    model = StackedBottleneck().predictor
     model.structure = {"classes": {"any": list(range(CLASSES))}}
     model.build()
     source = BottleneckFeatures({"state_dict": model.extractor(), "seen": []}, rate_hz=100)

@@ -145,7 +145,7 @@ def at_the_papers_size() -> None:
         offsets = np.arange(WINDOWS_A_PERSON + 1) * TRACKS_A_SECOND
         return Bags(values, offsets, np.ones(WINDOWS_A_PERSON, bool), Fraction(1))
 
-    classifier = FisherVectorSVM().classifier
+    classifier = FisherVectorSVM().predictor.classifier
     windows = LabelledWindows(
         [Recording.of_files(str(person)) for person in range(PEOPLE)],
         load,

@@ -19,7 +19,7 @@ import emotion.demo.corpus
 import speechdet.demo.corpus
 from benchmarks import accel, bottleneck, fisher, regression
 from benchmarks.timing import DATA, best_seconds, duration
-from framescore import Scorer, load_model
+from framescore import Predictor, load_model
 from framescore.commands import training
 from framescore.recordings.cache import Cache
 from framescore.recordings.examples import Example
@@ -58,9 +58,9 @@ def fit_presets(presets: list[str], root: Path) -> None:
         args += ["--trainer.enable_progress_bar=false", *arguments(preset, extractor)]
         began = time.perf_counter()
         with contextlib.redirect_stdout(io.StringIO()):
-            checkpoint = training.run("fit", args).run_folder / "model.ckpt"
+            checkpoint = training.run("fit", args) / "model.ckpt"
         seconds, model, difference = time.perf_counter() - began, load_model(checkpoint), ""
-        if isinstance(model, Scorer):
+        if isinstance(model, Predictor):
             example = Example(read_manifest(manifest)[0], Cache(root), model.sources, {})
             on_cpu, on_gpu = model.score(example), model.to(DEVICE).score(example)
             difference = f"{np.nanmax(np.abs(on_cpu.values - on_gpu.values)):.0e}"

@@ -24,7 +24,7 @@ def _pushing(preset: str, manifest: Path, samples: np.ndarray, rate: int, cost: 
         f"--{name}={manifest.parent}" for name in ("trainer.default_root_dir", "data.cache_dir")
     ]
     with contextlib.redirect_stdout(io.StringIO()):
-        model = load_model(run("fit", args).run_folder / "model.ckpt")
+        model = load_model(run("fit", args) / "model.ckpt")
     size, seconds = round(_CHUNK_SECONDS * rate), len(samples) / rate
 
     def push_all() -> None:

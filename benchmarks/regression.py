@@ -82,7 +82,7 @@ def fit(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
         solver = Ridge(RIDGE * squares / stacked.shape[1], copy_X=False, solver="cholesky")
         solver.fit(stacked, np.vstack(ratings))
         with torch.no_grad():
-            scores = model.infer({"features": Stream(features[0][:200], 25)}).values[:100]
+            scores = model.predictor.infer({"features": Stream(features[0][:200], 25)}).values[:100]
         np.testing.assert_allclose(scores, solver.predict(first_rows), atol=1e-6)
 
     return Work(

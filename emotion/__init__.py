@@ -10,6 +10,7 @@ PLUGIN = Plugin(
     exports=[
         "emotion.acoustic.source:AcousticStatistics",
         "emotion.bottleneck.source:BottleneckFeatures",
+        "emotion.bottleneck.stacked:BottleneckNetwork",
         "emotion.regression.model:ContextRegressor",
         "emotion.features.ecg:EcgFeatures",
         "emotion.features.eda:EdaFeatures",
@@ -18,8 +19,11 @@ PLUGIN = Plugin(
         "emotion.features.face_geometry:FaceGeometry",
         "emotion.features.table:FeatureTable",
         "emotion.frontend.source:FrontEnd",
+        "emotion.regression.predictor:LinearPredictor",
         "emotion.acoustic.live:LiveAcousticStatistics",
+        "emotion.regression.predictor:NetworkPredictor",
         "emotion.bottleneck.data:PhoneData",
+        "emotion.ratings:Ratings",
         "emotion.acoustic.encoder:SpeechEncoder",
         "emotion.bottleneck.model:StackedBottleneck",
         "emotion.frontend.source:VoiceActivity",
@@ -28,7 +32,10 @@ PLUGIN = Plugin(
     ],
     roles={
         "audio": Role(
-            is_slow=True, describe="emotion.corpora.readers:audio", identify="emotion.content:audio"
+            is_slow=True,
+            write="framescore.media.arrays:write_sound",
+            describe="emotion.corpora.readers:audio",
+            identify="emotion.content:audio",
         ),
         "ecg": Role(describe="framescore.checks.readers:sensor"),
         "eda": Role(describe="emotion.corpora.readers:conductance"),

@@ -8,10 +8,12 @@ PLUGIN = Plugin(
     __name__,
     exports=[
         "framescore.stream:Bags",
+        "framescore.predictors.fusion:FusionPredictor",
         "framescore.errors:InputError",
         "framescore.training.fusion:LateFusion",
         "framescore.predictors.live:LiveScorer",
         "framescore.registry:Plugin",
+        "framescore.predictors.base:Predictor",
         "framescore.recordings.recording:Recording",
         "framescore.training.data:RecordingData",
         "framescore.registry:Role",
@@ -20,13 +22,16 @@ PLUGIN = Plugin(
         "framescore.training.callbacks:StopAtBest",
         "framescore.stream:Stream",
         "framescore.training.data:WindowData",
+        "framescore.predictors.windows:Windows",
         "framescore.predictors.checkpoint:load_model",
+        "framescore.predictors.scoring:score",
     ],
     roles={
         "video": Role(
             is_slow=True,
             probe="framescore.media.video:Video.open",
             describe="framescore.checks.readers:video",
+            write="framescore.media.arrays:write_video",
             identify="framescore.recordings.content:video",
         ),
         "boxes": Role(

@@ -5,18 +5,22 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch.distributed as dist
-from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
 Item = TypeVar("Item")
+_RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
+
+
+def _is_connected() -> bool:
+    return dist.is_available() and dist.is_initialized()
 
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+    return dist.get_rank() if _is_connected() else 0
 
 
 def world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if _is_connected() else 1
 
 
 def shared_seed() -> int:
@@ -26,7 +30,9 @@ def shared_seed() -> int:
 
 def is_rank_zero() -> bool:
     """Whether this is the process that prints and writes, even before the ranks have met."""
-    return getattr(rank_zero_only, "rank", 0) == 0
+    if _is_connected():
+        return rank() == 0
+    return all(os.environ.get(name, "0") == "0" for name in _RANK_VARIABLES)
 
 
 def say(text: str) -> None:
@@ -36,7 +42,7 @@ def say(text: str) -> None:
 
 def destroy_process_group() -> None:
     """Close the ranks' connection, whose threads can otherwise abort the process as it exits."""
-    if world_size() > 1:
+    if _is_connected():
         dist.barrier()
         dist.destroy_process_group()
 
@@ -48,14 +54,17 @@ def shard(items: Sequence[Item]) -> Sequence[Item]:
 
 def sum_over_ranks(tensor: Tensor) -> Tensor:
     """Sum in place. The tensor must be contiguous and on the training device."""
-    if world_size() > 1:
+    if _is_connected():
         dist.all_reduce(tensor)
     return tensor
 
 
 def gather(items: Sequence[Item]) -> list[Item]:
-    """Every rank's items, on every rank, in rank order. It also makes the ranks wait."""
-    if world_size() == 1:
+    """Every rank's items, on every rank, in rank order. It also makes the ranks wait.
+
+    Tensors among them must be on the CPU, or they would arrive on their sender's GPU.
+    """
+    if not _is_connected():
         return list(items)
     parts: list[Any] = [None] * world_size()
     dist.all_gather_object(parts, list(items))

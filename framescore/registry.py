@@ -31,12 +31,14 @@ class Role:
         identify: Gives hashes of a RoleFile's content, as ``framescore.recordings.content`` does.
         part_of: The role of a file that several people may share, from which this one picks one.
         identifies_alone: Whether two recordings with the same content in this role are copies.
+        write: Given a path's stem, an array and its rate, writes a file and returns its path.
     """
 
     is_label: bool = False
     is_slow: bool = False
     probe: str | None = None
     describe: str | None = None
+    write: str | None = None
     identify: str | None = None
     part_of: str | None = None
     identifies_alone: bool = True

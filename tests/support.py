@@ -34,7 +34,7 @@ SMALLER = {
 def lightning(command, manifest, root, *args):
     """Run fit, validate, test or predict, and return its run folder."""
     common = [f"--data.manifest={manifest}", f"--trainer.default_root_dir={root}", *QUIET]
-    return run_training(command, [*map(str, args), *common]).run_folder
+    return run_training(command, [*map(str, args), *common])
 
 
 def fit(config, manifest, root, *args):

@@ -72,7 +72,8 @@ class PhoneHead(nn.Module):
         self.hidden = nn.Linear(bottleneck_units, hidden_units)
         self.output = nn.Linear(hidden_units, sum(block_sizes))
         languages = torch.repeat_interleave(torch.tensor(block_sizes))
-        self.register_buffer("languages", languages, persistent=False)
+        # Floats, since weight averaging would round an integer down.
+        self.register_buffer("languages", languages.float(), persistent=False)
 
     def forward(self, bottleneck: Tensor) -> Tensor:
         """Logits ``(frames, classes)``, of every language."""
@@ -80,7 +81,7 @@ class PhoneHead(nn.Module):
 
     def within(self, logits: Tensor, language: Tensor | int) -> Tensor:
         """Logits at minus infinity outside one language's block, or those of ``(frames, 1)``."""
-        return logits.masked_fill(self.languages != language, -torch.inf)
+        return logits.masked_fill((self.languages - language).abs() > 0.5, -torch.inf)
 
     def loss(self, bottleneck: Tensor, classes: Tensor, shares: Tensor) -> Tensor:
         """The cross-entropy of frames that mix ``classes`` in ``shares``, both ``(parts, frames)``.

@@ -1,6 +1,7 @@
 """Which part of the network is trained when, and how fast."""
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
@@ -43,7 +44,7 @@ class Schedule:
         peak = FINE_TUNING_RATE if phase == Phase.JOINT else 1
         return peak * min(done / _WARM_UP_SHARE, (1 - done) / (1 - _WARM_UP_SHARE))
 
-    def optimizers(self, rates: dict[nn.Linear, float]) -> Any:
+    def optimizers(self, rates: dict[nn.Linear, float], adamw: Callable[..., Any]) -> Any:
         """AdamW on this schedule, from each layer's peak rate, for ``configure_optimizers``."""
         groups = [
             {
@@ -52,6 +53,6 @@ class Schedule:
             }
             for layer, rate in rates.items()
         ]
-        adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=_WEIGHT_DECAY, fused=True)
+        adam = adamw(groups, betas=(0.9, 0.98), weight_decay=_WEIGHT_DECAY)
         scheduler = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: self.rate(step))
         return [adam], [{"scheduler": scheduler, "interval": "step"}]

@@ -11,13 +11,12 @@ import numpy as np
 
 from emotion.audio.source import AudioSource
 from emotion.bottleneck.extractor import Extractor
-from emotion.bottleneck.model import load_trained
+from emotion.bottleneck.stacked import load_trained
 from emotion.frontend.source import FrontEnd
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
 from framescore.chunks import padded_tiles
 from framescore.errors import InputError
-from framescore.recordings.provenance import Seen
-from framescore.recordings.recording import Recording
+from framescore.recordings.recording import Recording, Seen
 from framescore.resample import align
 from framescore.stream import Grid, Stream, fraction
 

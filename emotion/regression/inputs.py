@@ -9,7 +9,7 @@ from torch import Tensor
 
 from framescore.predictors.projection import Moments, Projection
 from framescore.resample import align, nearest_valid
-from framescore.stream import Grid, Stream, Timed
+from framescore.stream import Grid, Stream
 
 _CHUNK_VALUES = 2**22
 
@@ -40,7 +40,7 @@ class GatedProjection(Projection):
         return torch.cat([components, components * (self.gate * components[..., :1]).tanh()], -1)
 
 
-class Frames:
+class FeatureMatrix:
     """Feature streams side by side, read in chunks.
 
     Args:
@@ -53,7 +53,7 @@ class Frames:
     def __init__(
         self, streams: Sequence[Stream], rate: Fraction, standardise: bool, device: torch.device
     ) -> None:
-        self.grid: Timed = streams[0]
+        self.grid = Grid(len(streams[0]), streams[0].rate, streams[0].start)
         if self.grid.rate != rate:
             self.grid = Grid.within(self.grid.extent, rate)
         self.streams = [align(stream, self.grid) for stream in streams]

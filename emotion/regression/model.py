@@ -1,30 +1,29 @@
-"""Arousal and valence from feature streams with long context."""
+"""Training a predictor of ratings, in closed form or by gradient."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from fractions import Fraction
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-import emotion
-from emotion.ratings import DIMENSIONS, RaterCurves, Ratings
-from emotion.regression.fitting import Fitting
-from emotion.regression.inputs import Frames, GatedProjection
-from emotion.regression.output import OutputStage
-from emotion.regression.readout import ContextShape, LinearReadout, NetworkReadout
-from emotion.regression.trees import TreeBlend
-from framescore.errors import InputError, listing
-from framescore.predictors.projection import Projection
+from emotion.frontend.source import VoiceActivity
+from emotion.ratings import RaterCurves
+from emotion.regression.data import Rated, check_labels, context_windows, read_rated
+from emotion.regression.fitting import HeldOut, solve_linear
+from emotion.regression.predictor import ContextPredictor, LinearPredictor, NetworkPredictor
+from emotion.regression.selection import Search
+from framescore.distributed import gather, say, shard
+from framescore.errors import InputError
+from framescore.predictors.base import by_name
+from framescore.predictors.windows import Windows
 from framescore.recordings.examples import Example
 from framescore.recordings.source import Source
+from framescore.recordings.splits import deal_folds
 from framescore.stream import Stream, fraction, frames_in
 from framescore.training.scorer import Scorer
-from framescore.training.windows import Windows
 
-MAX_LINEAR_INPUTS = 12_000
+_INNER_FOLDS = 5
 _LEARNED_DELAYS_SECONDS = [step / 5 for step in range(31)]
 
 Choices = float | list[float]
@@ -62,8 +61,6 @@ class ContextRegressor(Scorer):
         trees: For the linear regressor: blend it with a forest of so many, on single frames.
     """
 
-    fitted: Tensor
-
     def __init__(
         self,
         source: Source | None = None,
@@ -88,176 +85,131 @@ class ContextRegressor(Scorer):
         saturate: bool = False,
         trees: int = 0,
     ) -> None:
-        sources = {"features": source} if source else {}
-        if extractor:
-            sources["bottleneck"] = emotion.BottleneckFeatures(extractor, rate_hz or 25.0)
-            extractor = sources["bottleneck"].settings()["extractor"]  # its weights, not its path
-        if not sources:
-            raise InputError("This model needs `--model.extractor` or a `--model.source`.")
-        super().__init__(locals(), sources, Ratings(dimensions))
-        self.rate_hz, self.pca, self.hidden_units = rate_hz, pca, hidden_units
-        self.gated, self.saturate = gated, saturate
-        self.normalise_recordings, self.limit = normalise_recordings, limit_deviations
-        self.shape, self.learning_rate = ContextShape(context_step, dct_coefficients), learning_rate
+        common = {
+            "source": source,
+            "extractor": extractor,
+            "dimensions": dimensions,
+            "rate_hz": rate_hz,
+            "normalise_recordings": normalise_recordings,
+            "limit_deviations": limit_deviations,
+            "pca": pca,
+            "gated": gated,
+            "context_seconds": context_seconds,
+            "context_step": context_step,
+            "dct_coefficients": dct_coefficients,
+            "raters": raters,
+        }
         self.contexts, self.ridges = _listed(context_seconds), _listed(ridge)
         self.delays = _listed(
             _LEARNED_DELAYS_SECONDS if delay_seconds == "learn" else delay_seconds
         )
-        medians = median_seconds
-        medians = medians if isinstance(medians, dict) else dict.fromkeys(DIMENSIONS, medians)
-        if unknown := {*medians, *(raters or ())} - set(DIMENSIONS):
-            raise InputError(f"{listing(unknown)} is no dimension. Use arousal and valence.")
-        self.medians = {name: _listed(medians.get(name, 0.0)) for name in self.target.names}
-        self.raters = {name: (raters or {}).get(name) or {} for name in self.target.names}
-        if any(weight <= 0 for some in self.raters.values() for weight in some.values()):
-            raise InputError("Every weight in `raters` must be above 0.")
-        if min(context_step, pca or 1, dct_coefficients or 1) < 1:
-            raise InputError("`context_step`, `pca` and `dct_coefficients` must be at least 1.")
-        if hidden_units < 0 or (rate_hz or 1) < 0:
-            raise InputError("`hidden_units` and `rate_hz` must not be negative.")
+        self.searches = max(map(len, [self.contexts, self.ridges, self.delays])) > 1
+        if hidden_units < 0 or (hidden_units and (self.searches or not learning_rate)):
+            raise InputError(
+                "A network takes `hidden_units` and a `learning_rate` above 0, and one context, "
+                "ridge and delay. `sweep` compares several."
+            )
         if saturate and not rescale:
             raise InputError("`saturate` needs `rescale`, which restores the ratings' spread.")
-        self.rescale, self.automatic_optimization = rescale, bool(hidden_units)
-        searched = [self.contexts, self.ridges, self.delays]
-        if hidden_units and max(map(len, searched)) > 1:
-            raise InputError(
-                "A network takes one context, ridge and delay. `sweep` compares several."
-            )
-        trees = 0 if hidden_units else trees
-        self.trees: Any = nn.ModuleDict({n: TreeBlend(trees) for n in self.target.names if trees})
-        self.chooses = bool(trees) or max(map(len, [*searched, *self.medians.values()])) > 1
-        for name in filter(self.raters.get, self.target.names):
-            self.label_sources[f"{name}_raters"] = RaterCurves(name)
-        if speech_only:
-            self.label_sources["speech"] = emotion.VoiceActivity()
+        if hidden_units:
+            self.refuse_changed(["trees"], "on a network")
+            predictor: ContextPredictor = NetworkPredictor(hidden_units, **common)
+        else:
+            self.refuse_changed(["learning_rate"], "without `hidden_units`")
+            predictor = LinearPredictor(trees, **common)
+        self.update_settings(extractor=predictor.settings()["extractor"])  # weights, not a path
+        labels: dict[str, Source] = {
+            f"{n}_raters": RaterCurves(n) for n, some in predictor.raters.items() if some
+        }
+        labels |= {"speech": VoiceActivity()} if speech_only else {}
+        super().__init__(predictor, learning_rate * bool(hidden_units), self.ridges[0], labels)
+        medians = by_name(median_seconds, self.target.names, "median_seconds")
+        self.medians = {name: _listed(choices) for name, choices in medians.items()}
+        self.searches |= bool(trees) or max(map(len, self.medians.values())) > 1
+        self.rescale, self.saturate = rescale, saturate
 
     def measure(self, examples: Sequence[Example]) -> dict[str, Any]:
         first = next(iter(examples[0].inputs.values()))
         drift = next(iter(self.sources.values())).files(examples[0].recording)[0].drift
-        rate = fraction(self.rate_hz or first.rate * (1 + drift))
+        rate = fraction(self.predictor.settings()["rate_hz"] or first.rate * (1 + drift))
         return super().measure(examples) | {"rate": str(rate)}
 
-    def build(self) -> None:
-        self.rate = Fraction(self.structure["rate"])
-        width = sum(map(len, self.structure["channels"].values()))
-        self.projection = (GatedProjection if self.gated else Projection)(width, self.pca)
-        weights = {name: list(raters.values()) or [1.0] for name, raters in self.raters.items()}
-        self.sizes = [len(each) for each in weights.values()]
-        self.stages: Any = nn.ModuleDict({name: OutputStage(w) for name, w in weights.items()})
-        self.register_buffer("fitted", torch.tensor(False))
-        channels, longest = self.projection.outputs, max(self.context_frames())
-        basis = self.shape.basis(longest)
-        if self.hidden_units:
-            self.network = NetworkReadout(channels, self.hidden_units, sum(self.sizes), basis)
-            return
-        if channels * len(basis) > MAX_LINEAR_INPUTS:
-            raise InputError(
-                f"{channels} features with {len(basis)} values of context each are over the limit "
-                f"of {MAX_LINEAR_INPUTS:,} inputs. Set `pca` or `dct_coefficients`."
-            )
-        self.linear: Any = nn.ModuleDict(
-            {n: LinearReadout(channels, len(w), self.shape, longest) for n, w in weights.items()}
+    @cached_property
+    def rated(self) -> list[Rated]:
+        """All training recordings for a network; else this rank's share."""
+        examples = self.data.train if self.learning_rate else shard(self.data.train)
+        return read_rated(
+            self.predictor, examples, self.predictor.normalise_recordings and self.rescale
         )
-
-    def context_frames(self) -> list[int]:
-        return [max(1, frames_in(seconds, self.rate)) for seconds in self.contexts]
-
-    def reach_seconds(self) -> tuple[float, float]:
-        if self.normalise_recordings:
-            return super().reach_seconds()
-        behind, ahead = 0, 0
-        for name, stage in self.stages.items():
-            context = (
-                self.context_frames()[0]
-                if self.hidden_units
-                else int(self.linear[name].context_frames)
-            )
-            smoothed = frames_in(float(stage.median_seconds), self.rate) // 2
-            delay = int(stage.delay_frames)
-            behind = max(behind, context // 2 + delay + smoothed)
-            ahead = max(ahead, (context - 1) // 2 + smoothed - delay)
-        return float(behind / self.rate), float(ahead / self.rate)
-
-    def frames(self, inputs: Mapping[str, Stream]) -> Frames:
-        return Frames(list(inputs.values()), self.rate, self.normalise_recordings, self.device)
-
-    def tree_inputs(self, frames: Frames) -> Tensor:
-        """``(frames, features)`` before PCA, since a tree splits on one at a time."""
-        if not self.trees:
-            return torch.empty(0)
-        return frames.projected(self.projection.standardised, self.limit)
-
-    def forward(self, features: Tensor) -> dict[str, Tensor]:
-        """Projected features ``(frames, components)`` to each dimension's ``(frames, outputs)``."""
-        if self.hidden_units:  # which has one delay for all
-            outputs = next(iter(self.stages.values())).delayed(self.network, features)
-            return dict(zip(self.stages, outputs.split(self.sizes, 1), strict=True))
-        return {n: stage.delayed(self.linear[n], features) for n, stage in self.stages.items()}
-
-    def _outputs(self, inputs: Mapping[str, Stream]) -> Stream:
-        """Every chosen rater's output, before they are averaged."""
-        frames = self.frames(inputs)
-        values = np.full((len(frames.grid), sum(self.sizes)), np.nan)
-        if frames.valid.any():
-            raw = self(frames.projected(self.projection, self.limit))
-            standardised = self.tree_inputs(frames)
-            for name, blend in self.trees.items():
-                raw[name] = blend(raw[name], standardised, self.stages[name])
-            values[frames.valid] = torch.cat(list(raw.values()), dim=1).cpu().numpy()[frames.valid]
-        names = [
-            f"{name}:{rater}" for name, some in self.raters.items() for rater in some or ["gold"]
-        ]
-        return Stream(values, self.rate, frames.grid.start, tuple(names))
-
-    def detailed_scores(self, inputs: Mapping[str, Stream]) -> Stream:
-        outputs = self._outputs(inputs)
-        columns = [
-            self.stages[n.partition(":")[0]].finish(outputs.select((n,))) for n in outputs.names
-        ]
-        return replace(outputs, values=np.hstack(columns))
-
-    def infer(self, inputs: Mapping[str, Stream]) -> Stream:
-        outputs = self._outputs(inputs)
-        parts = np.split(outputs.values, np.cumsum(self.sizes)[:-1], axis=1)
-        mixes = [stage.mix.cpu().numpy() for stage in self.stages.values()]
-        values = np.stack([part @ mix for part, mix in zip(parts, mixes, strict=True)], axis=1)
-        return replace(outputs, values=values, names=self.target.names)
-
-    def finish(self, raw: Stream) -> Stream:
-        columns = [stage.finish(raw.select((name,))) for name, stage in self.stages.items()]
-        return replace(raw, values=np.hstack(columns))
-
-    def on_fit_start(self) -> None:
-        self._fitting = Fitting(self, self.data.train)
-        if not self.fitted:
-            self._fitting.fit_projection()
-            if not self.hidden_units:
-                self._fitting.solve()
-            self.fitted.fill_(True)
-
-    def training_windows(self, examples: Sequence[Example]) -> Windows | None:
-        return self._fitting.windows() if self.hidden_units else None
-
-    def training_step(self, batch: Any, index: int) -> Tensor | None:
-        if self.hidden_units:
-            loss = self.network.loss(*batch)
-            self.log_loss(loss, index)
-            return loss
-        if self._fitting.loss is not None:
-            self.log_loss(self._fitting.loss, index)
-        self.solved_step()
-        return None
-
-    def calibrate(self) -> None:
-        if self.hidden_units:
-            self._fitting.calibrate_network()
 
     def teardown(self, stage: str) -> None:
         super().teardown(stage)
-        self.__dict__.pop("_fitting", None)  # it holds the training features
+        vars(self).pop("rated", None)
 
-    def configure_optimizers(self) -> Any:
-        return self.one_cycle(self.learning_rate, weight_decay=self.ridges[0])
+    def solve(self) -> None:
+        predictor = self.predictor
+        check_labels(predictor, self.data.train)
+        if not predictor.fitted:
+            moments = predictor.projection.moments()
+            for example in shard(self.data.train):
+                predictor.matrix(predictor.inputs_of(example)).add_to(moments)
+            if not moments.reduce().count:
+                raise InputError("Every frame of the training features is missing.")
+            predictor.projection.fit(moments)
+        if not sum(gather([len(self.rated)])):
+            raise InputError("No training recording has any features, or any speech in its sound.")
+        if isinstance(predictor, LinearPredictor):
+            self._solve_linear(predictor)
+        elif not predictor.fitted:
+            for stage in predictor.stages.values():
+                stage.delay_frames = frames_in(self.delays[0], predictor.rate)
+            predictor.network.fit_scale(context_windows(predictor, self.rated).targets)
+
+    def _solve_linear(self, predictor: LinearPredictor) -> None:
+        recordings, rate = [example.recording for example in self.data.train], predictor.rate
+        search = Search(
+            channels=predictor.projection.outputs,
+            folds=deal_folds(recordings, _INNER_FOLDS if self.searches else 1),
+            shape=predictor.shape,
+            delays=sorted({frames_in(seconds, rate) for seconds in self.delays}),
+            contexts=[max(1, frames_in(seconds, rate)) for seconds in self.contexts],
+            ridges=self.ridges,
+            device=predictor.device,
+        )
+        held_out, self.solved_loss = solve_linear(predictor, self.rated, search)
+        for name, outputs in held_out.items():
+            self._calibrate(name, self.rated, outputs)
+            if self.searches:
+                chosen = ", ".join(f"{k} {v:g}" for k, v in predictor.choices()[name].items())
+                say(f"Chosen for {name}: {chosen}.")
+
+    def calibrate(self) -> None:
+        def outputs(name: str, recording: Rated) -> Tensor:
+            return self.predictor.respond(recording.features, recording.standardised)[name]
+
+        for name in self.target.names if self.learning_rate else ():
+            self._calibrate(name, shard(self.rated), partial(outputs, name))
+
+    def _calibrate(self, name: str, rated: Sequence[Rated], outputs: HeldOut) -> None:
+        stage, medians, curves = self.predictor.stages[name], self.medians[name], []
+        for recording in rated if self.rescale or len(medians) > 1 else ():
+            if name in recording.gold:
+                values = (outputs(recording) @ stage.mix).cpu().numpy()
+                values[~recording.valid] = np.nan
+                curve = Stream(values[:, None], recording.grid.rate, recording.grid.start)
+                curves.append((curve, recording.gold[name]))
+        if self.saturate:
+            stage.fit_bounds(curves)
+        stage.calibrate(curves, medians, self.rescale)
+
+    def training_items(self, examples: Sequence[Example]) -> Windows:
+        return context_windows(self.predictor, self.rated)
+
+    def loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        """The squared error in units of the ratings' spread, over the targets that are present."""
+        windows, targets = batch
+        errors = (self(windows) - targets.nan_to_num()) / self.predictor.network.target_spread
+        return (errors * targets.isfinite()).square().sum() / targets.isfinite().sum()
 
 
 def _listed(choices: Any) -> list[float]:

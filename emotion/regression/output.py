@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from framescore.distributed import gather
+from framescore.predictors.rescaling import correlation, matching_scale, paired_sums
 from framescore.predictors.smoothing import median_filter
+from framescore.predictors.stored import Calibrated
 from framescore.resample import align
 from framescore.stream import Stream
 
 
-class OutputStage(nn.Module):
+class OutputStage(Calibrated):
     """The learned or chosen numbers that follow the regressor.
 
     Args:
@@ -21,30 +23,23 @@ class OutputStage(nn.Module):
     """
 
     mix: Tensor
-    delay_frames: Tensor
-    median_seconds: Tensor
-    middle: Tensor
-    reach: Tensor
-    gain: Tensor
-    shift: Tensor
+    chosen = ("delay_frames", "median_seconds", "middle", "reach", "gain", "shift")
 
     def __init__(self, weights: Sequence[float]) -> None:
         super().__init__()
         self.register_buffer("mix", torch.tensor(weights, dtype=torch.float64) / sum(weights))
-        self.register_buffer("delay_frames", torch.tensor(0))
-        for name in ("median_seconds", "middle", "reach", "shift"):
-            self.register_buffer(name, torch.zeros((), dtype=torch.float64))
-        self.register_buffer("gain", torch.ones((), dtype=torch.float64))
+        self.delay_frames, self.median_seconds = 0, 0.0
+        self.middle, self.reach, self.gain, self.shift = 0.0, 0.0, 1.0, 0.0
 
     def delayed(self, regress: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
         """A regressor's ``(frames, outputs)`` at the times when the raters would give them."""
-        before = features[:1].expand(int(self.delay_frames), -1)
+        before = features[:1].expand(self.delay_frames, -1)
         return regress(torch.cat([before, features]))[: len(features)]
 
     def finish(self, raw: Stream) -> np.ndarray:
         """One channel of averaged outputs, smoothed and scaled, ``(frames, 1)``."""
-        smooth = self._smooth(raw, float(self.median_seconds))
-        return smooth.values * float(self.gain) + float(self.shift)
+        smooth = self._smooth(raw, self.median_seconds)
+        return smooth.values * self.gain + self.shift
 
     def calibrate(
         self, curves: Sequence[tuple[Stream, Stream]], medians: Sequence[float], rescale: bool
@@ -56,22 +51,15 @@ class OutputStage(nn.Module):
             medians: The lengths to choose among, in seconds.
             rescale: Whether to change the scale.
         """
-        sums = np.zeros((len(medians), 6))
+        sums = torch.zeros(6, len(medians), dtype=torch.float64)
         for raw, gold in curves:
-            for row, seconds in zip(sums, medians, strict=True):
-                pair = np.hstack([align(self._smooth(raw, seconds), gold).values, gold.values])
-                p, y = pair[np.isfinite(pair).all(axis=1)].T
-                row += [len(p), p.sum(), y.sum(), p @ p, y @ y, p @ y]
-        sums = np.sum(gather([sums]), axis=0)
-        _, p, y, pp, yy, py = (sums / sums[:, :1].clip(1)).T
-        spread, wanted = np.sqrt((pp - p * p).clip(0)), np.sqrt((yy - y * y).clip(0))
-        varies = spread > 1e-6 * wanted
-        best = int(np.argmax((py - p * y) / np.where(varies, spread, np.inf)))
-        self.median_seconds.fill_(medians[best])
-        if rescale and varies[best]:
-            gain = wanted[best] / spread[best]
-            self.gain.fill_(gain)
-            self.shift.fill_(y[best] - gain * p[best])
+            smooth = np.hstack([align(self._smooth(raw, s), gold).values for s in medians])
+            sums += paired_sums(torch.from_numpy(smooth), torch.from_numpy(gold.values))
+        sums = torch.stack(gather([sums])).sum(0)
+        best = int(correlation(sums).argmax())
+        self.median_seconds = float(medians[best])
+        if rescale:
+            self.gain, self.shift = matching_scale(sums[:, best])
 
     def fit_bounds(self, curves: Sequence[tuple[Stream, Stream]]) -> None:
         """Squash outputs into two standard deviations of those in ``calibrate``'s curves."""
@@ -80,11 +68,11 @@ class OutputStage(nn.Module):
             values = raw.values[raw.valid, 0]
             sums += [len(values), values.sum(), values @ values]
         count, total, squares = np.sum(gather([sums]), axis=0)
-        self.middle.fill_(mean := total / max(count, 1))
-        self.reach.fill_(2 * max(squares / max(count, 1) - mean**2, 0) ** 0.5)
+        self.middle = float(total / max(count, 1))
+        self.reach = float(2 * max(squares / max(count, 1) - self.middle**2, 0) ** 0.5)
 
     def _smooth(self, raw: Stream, seconds: float) -> Stream:
-        if reach := float(self.reach):
-            middle = float(self.middle)
-            raw = replace(raw, values=middle + reach * np.tanh((raw.values - middle) / reach))
+        if self.reach:
+            squashed = self.reach * np.tanh((raw.values - self.middle) / self.reach)
+            raw = replace(raw, values=self.middle + squashed)
         return median_filter(replace(raw, names=("score",)), {"score": seconds})

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from emotion.context import context_basis, pad_context, project_windows
+from emotion.context import context_basis, pad_context
+from framescore.errors import InputError
+from framescore.predictors.stored import Calibrated
 
-_CHUNK_VALUES = 2**22
 _MIN_BLOCK_FRAMES = 512
 
 
@@ -42,11 +43,10 @@ def linear_response(features: Tensor, basis: Tensor, weights: Tensor, intercepts
     return torch.cat(parts, dim=1).T + intercepts
 
 
-class LinearReadout(nn.Module):
+class LinearReadout(Calibrated):
     """One dimension's outputs, from a context whose length is settled when it is solved."""
 
-    context_frames: Tensor
-    ridge: Tensor
+    chosen = ("context_frames", "ridge")
 
     def __init__(self, channels: int, outputs: int, shape: ContextShape, longest: int) -> None:
         super().__init__()
@@ -54,12 +54,11 @@ class LinearReadout(nn.Module):
         width = channels * len(shape.basis(longest))
         self.weights = nn.Parameter(torch.zeros(width, outputs, dtype=torch.float64))
         self.intercepts = nn.Parameter(torch.zeros(outputs, dtype=torch.float64))
-        self.register_buffer("context_frames", torch.tensor(longest))
-        self.register_buffer("ridge", torch.tensor(0.0))
+        self.context_frames, self.ridge = longest, 0.0
 
     def forward(self, features: Tensor) -> Tensor:
         """``(frames, channels)`` to ``(frames, outputs)``."""
-        basis = self.shape.basis(int(self.context_frames))
+        basis = self.shape.basis(self.context_frames)
         weights = self.weights[: features.shape[1] * len(basis)]
         return linear_response(features, basis, weights, self.intercepts)
 
@@ -80,22 +79,14 @@ class NetworkReadout(nn.Module):
         self.hidden = nn.Linear(channels * len(basis), hidden_units)
         self.output = nn.Linear(hidden_units, outputs)
 
-    def loss(self, windows: Tensor, targets: Tensor) -> Tensor:
-        """The squared error of ``(batch, context_frames, channels)``, over the targets present."""
-        outputs = self._standard((windows.mT @ self.basis.T).flatten(1))
-        present = targets.isfinite()
-        errors = outputs - (targets.nan_to_num() - self.target_mean) / self.target_spread
-        return (errors * present).square().sum() / present.sum()
+    def fit_scale(self, targets: Tensor) -> None:
+        """Take the mean and spread of ``(frames, outputs)``, which are NaN where unrated."""
+        if (mean := targets.nanmean(0)).isnan().any():
+            raise InputError("The training frames lack the ratings of one of the `dimensions`.")
+        self.target_mean.copy_(mean)
+        self.target_spread.copy_((targets - mean).square().nanmean(0).sqrt() + 1e-9)
 
-    def _standard(self, stacked: Tensor) -> Tensor:
-        return self.output(self.hidden(stacked).tanh())
-
-    def forward(self, features: Tensor) -> Tensor:
-        """``(frames, channels)`` to ``(frames, outputs)``."""
-        padded = pad_context(features, self.basis.shape[1])
-        step = max(1, _CHUNK_VALUES // (features.shape[1] * self.basis.shape[1]))
-        parts = [
-            self._standard(project_windows(padded, self.basis, slice(first, first + step)))
-            for first in range(0, len(features), step)
-        ]
-        return torch.cat(parts).double() * self.target_spread + self.target_mean
+    def forward(self, windows: Tensor) -> Tensor:
+        """``(batch, context_frames, channels)`` to ``(batch, outputs)``."""
+        stacked = (windows.mT @ self.basis.T).flatten(1)
+        return self.output(self.hidden(stacked).tanh()) * self.target_spread + self.target_mean

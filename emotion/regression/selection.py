@@ -1,50 +1,20 @@
 """Solving the linear regressor, and choosing its settings on folds of the training groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from emotion.regression.data import Rated
 from emotion.regression.equations import NormalEquations, Sums
 from emotion.regression.readout import ContextShape
-from framescore.stream import Stream, Timed
+from framescore.distributed import sum_over_ranks
+from framescore.predictors.rescaling import correlation, paired_sums
+from framescore.resample import nearest_valid
 
 Solution = tuple[Tensor, Tensor]  # weights and intercepts
-
-
-@dataclass(frozen=True)
-class Rated:
-    """One training recording on the model's frames.
-
-    Attributes:
-        id: Its name.
-        fold: The inner fold of its group.
-        grid: Its frames' times.
-        features: ``(frames, channels)``, with gaps held.
-        standardised: The same before PCA, if the model has trees to read them.
-        usable: ``(frames,)``: whether to train on a frame.
-        targets: For each dimension, ``(frames, outputs)`` with NaN where there is no rating.
-        valid: ``(frames,)``: whether a frame has features.
-        gold: The gold standard of each dimension that has one.
-    """
-
-    id: str
-    fold: int
-    grid: Timed
-    features: Tensor
-    standardised: Tensor
-    usable: Tensor
-    targets: dict[str, Tensor]
-    valid: np.ndarray
-    gold: dict[str, Stream]
-
-    def later_targets(self, name: str, delay_frames: int) -> Tensor:
-        """For each frame, the ratings given ``delay_frames`` later; NaN where it is not usable."""
-        padded = functional.pad(self.targets[name], (0, 0, 0, delay_frames), value=torch.nan)
-        return padded[delay_frames:].where(self.usable[:, None], torch.nan)
 
 
 @dataclass(frozen=True)
@@ -65,26 +35,9 @@ class Candidate:
     without: dict[int, Solution]
     correlation: Tensor
 
-
-def correlation(moments: Tensor) -> Tensor:
-    """Pearson's r from ``Sums.moments``; 0 where either side is constant."""
-    _, p, y, pp, yy, py = moments / moments[0]
-    return ((py - p * y) / ((pp - p * p) * (yy - y * y)).sqrt()).nan_to_num(0, 0, 0)
-
-
-def fold_sums(
-    recordings: Sequence[Rated], targets: Sequence[Tensor], folds: int, basis: Tensor, shape: tuple
-) -> dict[int, Sums]:
-    """The sums of each fold that has any rows. ``shape`` is (channels, outputs)."""
-    sums = {}
-    for fold in range(folds):
-        equations = NormalEquations(basis, *shape)
-        for recording, wanted in zip(recordings, targets, strict=True):
-            if recording.fold == fold:
-                equations.add(recording.features, wanted)
-        if (finished := equations.finish()).rows:
-            sums[fold] = finished
-    return sums
+    @cached_property
+    def solution(self) -> Solution:
+        return self.whole.solve(self.ridge)
 
 
 def try_ridges(
@@ -113,32 +66,57 @@ class Search:
     """The settings to choose among, and what every rank must know even with no recording."""
 
     channels: int
-    folds: int
+    folds: Mapping[str, int]  # by group
     shape: ContextShape
+    delays: Sequence[int]
     contexts: Sequence[int]
     ridges: Sequence[float]
     device: torch.device
 
-    def best_delay(
-        self, recordings: Sequence[Rated], name: str, mix: Tensor, delays: Sequence[int]
-    ) -> int:
-        """The delay at which single frames best predict the ratings. A context would blur it."""
-        if len(delays) == 1:
-            return delays[0]
-        targets = [
-            torch.stack([recording.later_targets(name, delay) @ mix for delay in delays], dim=1)
-            for recording in recordings
-        ]
-        basis = torch.ones(1, 1, dtype=torch.float64, device=self.device)
-        sums = fold_sums(recordings, targets, self.folds, basis, (self.channels, len(delays)))
-        if not sums:  # every recording is shorter than the longest delay
-            return min(delays)
-        candidates = try_ridges(sums, 1, self.ridges)
-        scores = torch.stack([candidate.correlation for candidate in candidates]).amax(0)
-        if len(sums) == 1:
-            whole = candidates[0].whole
-            scores = correlation(whole.moments(*whole.solve(candidates[0].ridge)))
-        return delays[int(scores.argmax())]
+    def best_delay(self, recordings: Sequence[Rated], name: str, mix: Tensor) -> int:
+        """The delay at which single frames best predict the ratings. A context would blur it.
+
+        Every delay is judged on every rated frame, as it would be scored. A long one therefore
+        pays for the start of each recording, which is all that a short clip has.
+        """
+        if len(self.delays) == 1:
+            return self.delays[0]
+        delays, curves = torch.tensor(self.delays, device=self.device), []
+        targets = []
+        for recording in recordings:
+            curves.append(curve := recording.targets[name] @ mix)
+            held = curve[nearest_valid(curve.isfinite().cpu().numpy())]
+            rows = (curve.isfinite() & recording.usable)[:, None]
+            targets.append(held[_shifted(len(held), delays)].where(rows, torch.nan))
+        if not (sums := self._fold_sums(recordings, targets, ContextShape().basis(1), len(delays))):
+            return self.delays[0]
+        scores = []
+        for candidate in try_ridges(sums, 1, self.ridges):
+            moments = mix.new_zeros(6, len(delays))
+            for recording, curve in zip(recordings, curves, strict=True):
+                fold = self.folds[recording.group]
+                weights, intercepts = candidate.without.get(fold) or candidate.solution
+                outputs = (recording.features @ weights.to(recording.features)) + intercepts
+                outputs = outputs.where(recording.usable[:, None], torch.nan)
+                moments += paired_sums(
+                    outputs.gather(0, _shifted(len(curve), -delays)), curve[:, None]
+                )
+            scores.append(correlation(sum_over_ranks(moments)))
+        return self.delays[int(torch.stack(scores).amax(0).argmax())]
+
+    def _fold_sums(
+        self, recordings: Sequence[Rated], targets: Sequence[Tensor], basis: Tensor, outputs: int
+    ) -> dict[int, Sums]:
+        """The sums of each fold that has any rows."""
+        sums = {}
+        for fold in sorted(set(self.folds.values())):
+            equations = NormalEquations(basis.to(self.device), self.channels, outputs)
+            for recording, wanted in zip(recordings, targets, strict=True):
+                if self.folds[recording.group] == fold:
+                    equations.add(recording.features, wanted)
+            if (finished := equations.finish()).rows:
+                sums[fold] = finished
+        return sums
 
     def best_candidates(
         self, recordings: Sequence[Rated], targets: Sequence[Tensor], columns: Sequence[slice]
@@ -146,12 +124,14 @@ class Search:
         """For each span of target columns, the best context and ridge. Empty with no rows."""
         best: list[Candidate] = []
         for frames in self.contexts:
-            basis = self.shape.basis(frames).to(self.device)
-            sums = fold_sums(
-                recordings, targets, self.folds, basis, (self.channels, columns[-1].stop)
-            )
+            sums = self._fold_sums(recordings, targets, self.shape.basis(frames), columns[-1].stop)
             if not sums:
                 return []
             tried = [*best, *try_ridges(sums, frames, self.ridges)]
             best = [max(tried, key=lambda c: float(c.correlation[span].mean())) for span in columns]
         return best
+
+
+def _shifted(frames: int, shifts: Tensor) -> Tensor:
+    """Each frame's number plus each shift, kept within the recording, ``(frames, shifts)``."""
+    return (torch.arange(frames, device=shifts.device)[:, None] + shifts).clamp(0, frames - 1)

@@ -33,10 +33,10 @@ def run(command: str, args: list[str]) -> None:
 def _fill(args: list[str], folder: str | None, prog: str) -> Cache:
     # Lightning takes seconds to load.
     from framescore.recordings.examples import fill_cache
-    from framescore.training.reading import ReadingConfig
+    from framescore.training.cli import CLI, reading_models
 
-    config = ReadingConfig(args + [f"--data.cache_dir={folder}"] * bool(folder), prog, True)
-    data, models = config.datamodule, config.models()
+    experiment = CLI(args + [f"--data.cache_dir={folder}"] * bool(folder), prog).experiment
+    data, models = experiment.data, reading_models(experiment)
     sources = [source for model in models for source in model.every_source()]
     fill_cache(data.recordings, data.cache, sources, wait=False)
     return data.cache

@@ -24,12 +24,12 @@ def run(command: str, args: list[str]) -> Inspection:
     if options.manifest and not others:
         inspection = inspect(tables.apply(read_manifest(options.manifest)), Cache())
     else:
-        from framescore.training.reading import ReadingConfig  # it takes seconds to load
+        from framescore.training.cli import CLI, reading_models  # it takes seconds to load
 
         rest += [f"--data.manifest={options.manifest}"] if options.manifest else []
-        config = ReadingConfig(rest, parser.prog)
-        data = config.datamodule
-        inspection = inspect(data.recordings, data.cache, config.models(), not options.quick)
+        experiment = CLI(rest, parser.prog, needs_model=False).experiment
+        data, models = experiment.data, reading_models(experiment)
+        inspection = inspect(data.recordings, data.cache, models, not options.quick)
     print(f"{inspection.tables()}\n\n{inspection.findings}".lstrip("\n"), flush=True)
     if faults := inspection.findings.faults:
         plural = "s" if faults > 1 else ""

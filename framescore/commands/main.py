@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
+from framescore import __version__
 from framescore.errors import InputError
 from framescore.lazy import resolve
 
@@ -30,7 +31,7 @@ _COMMANDS = {
 def _usage() -> str:
     commands = "\n".join(f"  {name:10}{summary}" for name, (_, summary) in _COMMANDS.items())
     return (
-        "usage: framescore COMMAND [options]\n\n"
+        "usage: framescore COMMAND [options]\n       framescore --version\n\n"
         "Score who is speaking, and arousal and valence, moment by moment.\n\n"
         f"{commands}\n\n`framescore COMMAND --help` lists a command's options."
     )
@@ -54,6 +55,8 @@ def run(args: Sequence[str]) -> None:
     """Run one command, raising InputError for a fault in the user's files or settings."""
     if not args or args[0] in ("-h", "--help"):
         print(_usage())
+    elif args[0] == "--version":
+        print(f"framescore {__version__}")
     elif args[0] in _COMMANDS:
         _load(args[0])(args[0], list(args[1:]))
     else:

@@ -15,19 +15,22 @@ from framescore.commands.sweep import sweep
 from framescore.distributed import gather, is_rank_zero, say
 from framescore.errors import InputError, listing
 from framescore.evaluation.metrics import format_metrics
-from framescore.evaluation.results import write_json
 from framescore.files import content_hash
 from framescore.lazy import resolve
 from framescore.papers import Paper, Sweep, System
+from framescore.predictors.checkpoint import MODEL_FILE
 from framescore.recordings.manifest import read_manifest
 from framescore.recordings.recording import Recording
 from framescore.registry import entries, is_label_role
 from framescore.specs import digest
-from framescore.training.cli import MODEL_FILE, RESUME_FILE
-from framescore.training.experiment import HARDWARE_OPTIONS, Experiment, as_arguments
+from framescore.training.cli import scoring_experiment
+from framescore.training.experiment import Experiment, as_arguments, code_hashes
 from framescore.training.presets import find_config
+from framescore.training.results import write_json
+from framescore.training.runs import RESUME_FILE
 
 PAPER_FILE = "paper.json"
+_HARDWARE = ("accelerator", "strategy", "devices", "num_nodes", "enable_progress_bar")
 
 
 def run(command: str, args: list[str], report: bool = True) -> None:
@@ -93,10 +96,10 @@ class _Run:
             return "it needs `--extractor` or `--phones`"
         if absent := [member for member in _members(system) if member in self.skipped]:
             return f"it needs {listing(absent)}"
-        experiment = Experiment(self._arguments(system))
-        recordings = experiment.datamodule.recordings
+        experiment = scoring_experiment(self._arguments(system))
+        recordings = experiment.data.recordings
         self.roles = {role for recording in recordings for role in recording.files}
-        if len({r.group for r in recordings if experiment.can_learn_from(r)}) < 2:
+        if len({r.group for r in recordings if experiment.model.can_learn_from(r)}) < 2:
             return "fewer than two groups have its inputs and labels"
         metrics = evaluate(experiment, self._rounds(recordings), self.out / "systems" / system.name)
         say(f"{system.title} ({system.name})\n{indent(format_metrics(metrics), '  ')}")
@@ -139,8 +142,11 @@ class _Run:
         own = self.options.options.get("extractor", {})
         rows = read_manifest(self.options.phones)
         files = [content_hash(f.path) for r in rows for f in r.files.values() if f.path.is_file()]
+        code = code_hashes([Experiment.from_config(config, own).model])
         root = (
-            self.out / "extractor" / digest([own, files, content_hash(Path(self.options.phones))])
+            self.out
+            / "extractor"
+            / digest([own, files, code, content_hash(Path(self.options.phones))])
         )
         if not any(root.rglob(MODEL_FILE)):
             say("Training the bottleneck extractor")
@@ -154,7 +160,7 @@ class _Run:
 
 def _hardware_arguments(args: Sequence[str]) -> list[str]:
     parser = ArgumentParser(allow_abbrev=False)
-    for key in (*HARDWARE_OPTIONS, "data.cache_dir"):
+    for key in (*(f"trainer.{name}" for name in _HARDWARE), "data.cache_dir"):
         parser.add_argument(f"--{key}")
     given = vars(parser.parse_known_args(args)[0])
     return as_arguments({key: value for key, value in given.items() if value is not None})

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from framescore.commands.inputs import (
     TABLE_HELP,
@@ -11,14 +10,10 @@ from framescore.commands.inputs import (
     protect,
     require_distinct,
 )
-from framescore.errors import InputError, listing
+from framescore.errors import InputError
 from framescore.evaluation.score_files import write_scores
-from framescore.predictors.checkpoint import load_model
-from framescore.progress import track
-from framescore.recordings.cache import Cache
-from framescore.recordings.examples import prepare, require_files
+from framescore.predictors.scoring import as_predictor, people_in, require_roles, score_recordings
 from framescore.recordings.recording import Recording
-from framescore.training.scorer import Scorer
 
 _TURN_FORMATS = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
 
@@ -39,9 +34,7 @@ def run(command: str, args: list[str]) -> None:
     tables, args = TableOptions.take(args)
     options = parser.parse_intermixed_args(args)
 
-    model = load_model(options.model)
-    if not isinstance(model, Scorer):
-        raise InputError(f"{options.model}: {type(model).__name__} gives no scores. Use `extract`.")
+    model = as_predictor(options.model)
     if options.turns and model.target.metric != "auc":
         raise InputError(f"{options.model}: `--turns` needs a model of speaking.")
     if options.threshold is not None and not options.turns:
@@ -52,27 +45,31 @@ def run(command: str, args: list[str]) -> None:
         raise InputError(f"`--device {options.device}` is not here. Use cpu.") from None
     for source in model.sources.values():
         source.use_device(options.device)
-    recordings = _recordings(model, options.files, options.manifest, tables)
+    role = model.main_roles[0] if len(model.main_roles) == 1 else None
+    recordings = named_recordings(options.files, options.manifest, role)
+    require_roles(model, [] if options.manifest else list(recordings[0].files))
+    recordings = tables.apply(r.with_layouts(model.layouts(), hints=True) for r in recordings)
+    require_distinct(recordings := people_in(model, recordings))
     outputs = [_outputs(recording, options) for recording in recordings]
     inputs = [file.path for recording in recordings for file in recording.files.values()]
     inputs.append(Path(options.manifest or options.model))
     protect([path for paths in outputs for path in paths.values()], inputs, options.overwrite)
 
-    # A private cache: scoring leaves no copy of anyone's data behind.
-    with TemporaryDirectory(prefix="framescore-") as scratch:
-        examples = prepare(recordings, Cache(scratch), model.sources, {})
-        for example, paths in zip(track(examples, "Scoring"), outputs, strict=True):
-            scores = model.score(example)
-            write_scores(paths["scores"], scores, model.target.names)
-            if "turns" in paths:
-                threshold = model.threshold if options.threshold is None else options.threshold
-                model.target.write_turns(paths["turns"], scores, float(threshold))
-            if "plot" in paths and scores is not None:
-                from framescore.evaluation.plots import save_score_plot  # a slow import
+    results = score_recordings(model, recordings)
+    for recording, paths, scores in zip(recordings, outputs, results, strict=True):
+        write_scores(paths["scores"], scores, model.target.names)
+        if "turns" in paths:
+            threshold = model.threshold if options.threshold is None else options.threshold
+            model.target.write_turns(paths["turns"], scores, threshold)
+        if "plot" in paths and scores is not None:
+            from framescore.evaluation.plots import save_score_plot  # a slow import
 
-                save_score_plot(paths["plot"], example.recording.id, scores)
-            share = scores.valid.mean() if scores is not None and len(scores) else 0
-            print(f"{paths['scores']}: {share:.1%} scored")
+            save_score_plot(paths["plot"], recording.id, scores)
+        share = scores.valid.mean() if scores else 0
+        reason = "its inputs are missing" if scores is None else scores.reason
+        print(
+            f"{paths['scores']}: {share:.1%} scored" + f" ({reason})" * bool(reason and share < 1)
+        )
 
 
 def _outputs(recording: Recording, options: Namespace) -> dict[str, Path]:
@@ -82,25 +79,3 @@ def _outputs(recording: Recording, options: Namespace) -> dict[str, Path]:
     if options.plot:
         paths["plot"] = options.out / f"{recording.id}.png"
     return paths
-
-
-def _recordings(
-    model: Scorer, files: list[str], manifest: str | None, tables: TableOptions
-) -> list[Recording]:
-    sources = list(model.sources.values())
-    role = model.main_roles[0] if len(model.main_roles) == 1 else None
-    recordings = named_recordings(files, manifest, role)
-    known = {role for source in sources for role in (*source.roles, *source.optional_roles)}
-    unused = set() if manifest else set(recordings[0].files) - known
-    if unused or not any(source.available(r) for r in recordings for source in sources):
-        raise InputError(
-            f"The model reads {listing(sorted(known))}, not {listing(unused) or 'these'}."
-        )
-    recordings = tables.apply(r.with_layouts(model.tables, hints=True) for r in recordings)
-    require_files(recordings, sources)
-    for source in sources:
-        recordings = [
-            part for r in recordings for part in (source.parts(r) if source.available(r) else [r])
-        ]
-    require_distinct(recordings)
-    return recordings

@@ -7,9 +7,9 @@ from pathlib import Path
 from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
 from framescore.distributed import is_rank_zero, say
 from framescore.evaluation.metrics import format_metrics
-from framescore.evaluation.results import write_json
 from framescore.recordings.recording import Recording
-from framescore.training.experiment import Experiment
+from framescore.training.cli import scoring_experiment
+from framescore.training.results import write_json
 
 SWEEP_FILE = "sweep.json"
 
@@ -40,8 +40,8 @@ def sweep(
     verbose: bool = True,
 ) -> None:
     # All are parsed first, so that a bad value stops the sweep before any training.
-    experiments = [Experiment([*args, f"--{setting}={value}"]) for value in values]
-    rounds = training_rounds(experiments[0].datamodule.recordings, options)
+    experiments = [scoring_experiment([*args, f"--{setting}={value}"]) for value in values]
+    rounds = training_rounds(experiments[0].data.recordings, options)
     points = []
     for number, (value, experiment) in enumerate(zip(values, experiments, strict=True)):
         metrics = evaluate(experiment, rounds, out / str(number))

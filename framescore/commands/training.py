@@ -1,108 +1,27 @@
-"""`fit`, `validate`, `test` and `predict`."""
+"""`fit`, `validate`, `test` and `predict`. Each leaves its results in a new run folder."""
 
 from argparse import ArgumentParser
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from framescore.distributed import is_rank_zero, say
 from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics
-from framescore.evaluation.results import write_json, write_results
 from framescore.evaluation.score_files import write_outcomes
-from framescore.predictors.checkpoint import load_model, read_checkpoint, write_checkpoint
-from framescore.training.cli import CLI, MODEL_FILE, RESUME_FILE
-from framescore.training.experiment import members_of
-from framescore.training.model import Model
+from framescore.predictors.checkpoint import KEY, MODEL_FILE, read_checkpoint
+from framescore.training.cli import CLI
+from framescore.training.experiment import Experiment
+from framescore.training.module import TrainingModule
+from framescore.training.results import write_json, write_results
+from framescore.training.runs import CONFIG_FILE, RESUME_FILE, RunFolder
 from framescore.training.scorer import Scorer
 
 
-class TrainingCLI(CLI):
-    """The Trainer's four commands, each leaving its results in a new run folder.
-
-    Args:
-        args: The command line.
-        stored: A model to evaluate as its checkpoint describes it, with no config.
-    """
-
-    def __init__(self, args: list[str], stored: Model | None = None) -> None:
-        self.stored = stored
-        self.run_folder = Path()
-        super().__init__(args, run=True, prog="framescore")
-
-    def add_model_arguments(self, parser: Any) -> None:
-        parser.add_subclass_arguments(Model, "model", required=self.stored is None)
-
-    def after_instantiate_classes(self) -> None:
-        if self.model is None:
-            self.model = self.stored
-        super().after_instantiate_classes()
-
-    def fit(self, ckpt_path: str | None, **kwargs: Any) -> None:
-        if ckpt_path == "last":
-            ckpt_path = self._newest(RESUME_FILE)
-        if ckpt_path and "loops" not in read_checkpoint(ckpt_path):
-            raise InputError(
-                f"{ckpt_path}: a finished model has no training state. "
-                f"Resume from its run's checkpoints/{RESUME_FILE}."
-            )
-        if members := members_of(self):
-            members.fit(self.model, self.datamodule, Path(self.trainer.default_root_dir, "members"))
-            self._set_seed()  # the same head, whether the members were trained or found
-        self.trainer.fit(ckpt_path=ckpt_path, **kwargs)
-        if self._finish_on_this_rank():
-            write_checkpoint(self.model.checkpoint(), self.run_folder / MODEL_FILE)
-            print(f"The model is {self.run_folder / MODEL_FILE}")
-
-    def validate(self, **kwargs: Any) -> None:
-        self._evaluate(self.trainer.validate, **kwargs)
-
-    def test(self, **kwargs: Any) -> None:
-        self._evaluate(self.trainer.test, **kwargs)
-
-    def predict(self, **kwargs: Any) -> None:
-        if not isinstance(self.model, Scorer):
-            raise InputError(f"{type(self.model).__name__} gives no scores. Use `extract`.")
-        self.trainer.predict(**self._with_checkpoint(kwargs))
-        if self._finish_on_this_rank():
-            write_outcomes(self.run_folder / "scores", self.model.outcomes, self.model.target.names)
-            print(f"The scores are in {self.run_folder / 'scores'}")
-
-    def _evaluate(self, command: Any, **kwargs: Any) -> None:
-        scorer = isinstance(self.model, Scorer)
-        kwargs["verbose"] &= not scorer  # ours has the intervals
-        logged = command(**self._with_checkpoint(kwargs))
-        if self._finish_on_this_rank():
-            model, cache = self.model, self.datamodule.cache
-            if scorer:
-                protocol = f"`{self.subcommand}` of one checkpoint"
-                write_results(
-                    self.run_folder, model, model.outcomes, model.metrics, protocol, cache
-                )
-                print(format_metrics(model.metrics))
-            else:
-                write_json(self.run_folder / "metrics.json", logged[0])
-            print(f"The results are in {self.run_folder}")
-
-    def _with_checkpoint(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        if not kwargs["ckpt_path"]:
-            raise InputError(f"`{self.subcommand}` needs `--ckpt_path` with a trained model.")
-        if kwargs["ckpt_path"] in ("last", "best"):
-            return {**kwargs, "ckpt_path": self._newest(MODEL_FILE)}
-        return kwargs
-
-    def _newest(self, name: str) -> str:
-        root = Path(self.trainer.default_root_dir)
-        found = [*root.glob(f"*/version_*/{name}"), *root.glob(f"*/version_*/checkpoints/{name}")]
-        if not found:
-            raise InputError(f"{root}: no run there has a {name}. Leave out `--ckpt_path last`.")
-        return str(max(found, key=lambda path: path.stat().st_mtime_ns))
-
-    def _finish_on_this_rank(self) -> bool:
-        """Settle the run folder, which all ranks must ask for, and say who writes to it."""
-        self.run_folder = Path(self.trainer.log_dir or self.trainer.default_root_dir)
-        return self.trainer.is_global_zero
-
-
-def run(command: str, args: list[str]) -> TrainingCLI:
+def run(command: str, args: list[str]) -> Path:
+    """Returns the run's folder."""
     peek = ArgumentParser(add_help=False, allow_abbrev=False)
     for option in (["--ckpt_path"], ["--config", "-c"], ["--model"]):
         peek.add_argument(*option)
@@ -110,4 +29,86 @@ def run(command: str, args: list[str]) -> TrainingCLI:
     alone = command != "fit" and given.ckpt_path and not (given.config or given.model)
     if given.ckpt_path:  # last, or a run's config.yaml after it would set it back to null
         args = [*args, f"--ckpt_path={given.ckpt_path}"]
-    return TrainingCLI([command, *args], load_model(given.ckpt_path) if alone else None)
+    experiment = CLI(args, f"framescore {command}", not alone, command).experiment
+    if alone:
+        experiment.model = _stored_model(given.ckpt_path)
+    checkpoint = experiment.options.ckpt_path
+    if checkpoint in ("last", "best"):
+        checkpoint = _newest(experiment, RESUME_FILE if command == "fit" else MODEL_FILE)
+    if command != "fit" and not checkpoint:
+        raise InputError(f"`{command}` needs `--ckpt_path` with a trained model.")
+    trainer, folder = experiment.make_trainer(experiment.options.trainer.default_root_dir or ".")
+    steps = {"fit": _fit, "predict": _predict}.get(command, _evaluate)
+    steps(getattr(trainer, command), experiment, checkpoint, folder)
+    return folder.path
+
+
+def _stored_model(path: str) -> TrainingModule:
+    checkpoint = read_checkpoint(path)
+    try:
+        return TrainingModule.load_from_checkpoint(checkpoint)
+    except InputError as fault:
+        raise InputError(f"{path}: {fault}") from None
+
+
+def _fit(fit: Any, experiment: Experiment, checkpoint: Any, folder: RunFolder) -> None:
+    if checkpoint and "loops" not in read_checkpoint(checkpoint):
+        raise InputError(
+            f"{checkpoint}: a finished model has no training state. Resume from its run's "
+            f"{RESUME_FILE}, or fine-tune it with `--start_from`."
+        )
+    fit(experiment.model, experiment.data, ckpt_path=checkpoint)
+    if is_rank_zero():
+        experiment.model.save(folder.path / MODEL_FILE)
+        print(f"The model is {folder.path / MODEL_FILE}")
+
+
+def _predict(predict: Any, experiment: Experiment, checkpoint: Any, folder: RunFolder) -> None:
+    if not isinstance(model := experiment.model, Scorer):
+        raise InputError(f"{type(model).__name__} gives no scores. Use `extract`.")
+    predict(model, experiment.data, ckpt_path=checkpoint, return_predictions=False)
+    if is_rank_zero():
+        write_outcomes(folder.path / "scores", model.outcomes, model.target.names)
+        print(f"The scores are in {folder.path / 'scores'}")
+
+
+def _evaluate(command: Any, experiment: Experiment, checkpoint: Any, folder: RunFolder) -> None:
+    model, data = experiment.model, experiment.data
+    verbose = experiment.options.verbose and not isinstance(model, Scorer)  # ours has the intervals
+    logged = command(model, data, ckpt_path=checkpoint, verbose=verbose)
+    if not is_rank_zero():
+        return
+    if isinstance(model, Scorer):
+        protocol = f"`{command.__name__}` of one checkpoint"
+        write_results(folder.path, model, model.outcomes, model.metrics, protocol, data.cache)
+        print(format_metrics(model.metrics))
+    else:
+        write_json(folder.path / "metrics.json", logged[0])
+    print(f"The results are in {folder.path}")
+
+
+def _newest(experiment: Experiment, name: str) -> Path:
+    """That of the latest run with this model's settings and, to resume, its data and seed."""
+
+    def origin(config: dict[str, Any]) -> tuple:
+        return Path(config["data"]["init_args"]["manifest"] or "").resolve(), config[
+            "seed_everything"
+        ]
+
+    root, ours = (
+        Path(experiment.options.trainer.default_root_dir),
+        yaml.safe_load(experiment.dump()),
+    )
+    runs = [run for run in root.glob("*/version_*") if (run / name).exists()]
+    for run in sorted(runs, key=lambda run: -(run / name).stat().st_mtime_ns):
+        with suppress(InputError, OSError):  # such as another package's model
+            theirs = (
+                yaml.safe_load((run / CONFIG_FILE).read_bytes()) if name == RESUME_FILE else ours
+            )
+            stored = read_checkpoint(run / name)[KEY]
+            if origin(ours) == origin(theirs) and not experiment.model.differences(stored):
+                say(f"Using {run / name}")
+                return run / name
+    raise InputError(
+        f"{root}: no run there has a {name} of this config. Give `--ckpt_path` a file's path."
+    )

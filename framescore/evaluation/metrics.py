@@ -86,23 +86,25 @@ def _loss(metric: str, scores: np.ndarray, labels: np.ndarray) -> float:
     return float(np.square(scores - labels).mean())
 
 
-def logged_values(metrics: dict[str, Any], metric: str) -> dict[str, float | None]:
+def logged_values(
+    metrics: dict[str, Any], metric: str, pooled: dict[str, float]
+) -> dict[str, float]:
     """A summary as scalars: means over the score columns, and each column's if several."""
     columns = {
         name: {
-            metric: summary["pooled"]["value"],
+            metric: pooled[name],
             f"{metric}_subject_mean": summary["subject_mean"]["value"],
             "coverage": summary["coverage"],
             "loss": summary["loss"],
         }
         for name, summary in metrics.items()
     }
-    values: dict[str, float | None] = {}
+    values: dict[str, float] = {}
     for key in next(iter(columns.values()), ()):
-        each = [column[key] for column in columns.values()]
-        values[key] = None if None in each else float(np.mean(each))
+        each = np.array([column[key] for column in columns.values()], float)  # None is NaN
+        values[key] = float(each.mean())
         if len(columns) > 1:
-            values |= {f"{key}_{name}": column[key] for name, column in columns.items()}
+            values |= {f"{key}_{name}": float(v) for name, v in zip(columns, each, strict=True)}
     return values
 
 

@@ -3,9 +3,10 @@
 import numba
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from framescore.errors import InputError
+from framescore.predictors.stored import Calibrated
 from framescore.threads import cores
 
 _LEAST_TREES, _MOST_TREES = 5, 2000
@@ -13,21 +14,23 @@ _LEAVES = 512
 _ROWS_IN_CACHE = 256
 
 
-class Forest(nn.Module):
-    """Regression trees. Each buffer is ``(trees, nodes)``, and a leaf has no children."""
+class Forest(Calibrated):
+    """Regression trees on the CPU, and their ``share`` in a blend with another model.
 
-    children_of: Tensor
-    columns: Tensor
-    values: Tensor
+    Each array is ``(trees, nodes)``, and a leaf has no children.
+    """
 
-    def __init__(self, trees: int) -> None:
+    chosen = ("children_of", "columns", "values", "share")
+
+    def __init__(self, trees: int, share: float = 0.5) -> None:
         super().__init__()
         if not _LEAST_TREES <= trees <= _MOST_TREES:
             raise InputError(f"`trees` is {trees}, expected 0, or {_LEAST_TREES} to {_MOST_TREES}.")
         shape = (trees, 2 * _LEAVES - 1)
-        self.register_buffer("children_of", torch.zeros(*shape, 2, dtype=torch.int32))
-        self.register_buffer("columns", torch.zeros(shape, dtype=torch.int32))
-        self.register_buffer("values", torch.zeros(shape))  # a leaf's, or else the threshold
+        self.children_of = torch.zeros(*shape, 2, dtype=torch.int32)
+        self.columns = torch.zeros(shape, dtype=torch.int32)
+        self.values = torch.zeros(shape)  # a leaf's, or else the threshold
+        self.share = share
 
     def __len__(self) -> int:
         return len(self.values)
@@ -74,8 +77,12 @@ class Forest(nn.Module):
 
     def forward(self, rows: np.ndarray, part: slice = slice(None)) -> Tensor:
         """The trees' mean, float64 ``(rows,)`` on the CPU."""
-        nodes = (each[part].cpu().numpy() for each in (self.children_of, self.columns, self.values))
+        nodes = (each[part].numpy() for each in (self.children_of, self.columns, self.values))
         return torch.from_numpy(_mean_leaf(np.ascontiguousarray(rows), *nodes))
+
+    def blend(self, outputs: Tensor, votes: Tensor) -> Tensor:
+        """Another model's ``outputs``, moved towards the trees' ``votes`` by their share."""
+        return outputs.lerp(votes.to(outputs), self.share)
 
 
 @numba.njit(cache=True, nogil=True, boundscheck=True)  # the indices come from a file

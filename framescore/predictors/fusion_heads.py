@@ -12,30 +12,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from framescore.predictors.rescaling import matching_scale, paired_sums
+from framescore.predictors.stored import Calibrated
+
 _MIN_ROWS_AN_INPUT = 10
 _RIDGE = 0.01
 _CHUNK_FRAMES = 8192
 
+Labelled = tuple[Tensor, Tensor, Tensor]  # one recording's inputs, present and labels
 
-class Head(nn.Module):
+
+class Head(Calibrated):
     """Inputs are ``(frames, channels)`` with gaps held, and ``present`` is ``(frames, members)``.
 
     Args:
         channels: For each member that scores this column, by its number, its input channels.
     """
 
-    usable: Tensor
-    gains: Tensor
-    shifts: Tensor
+    chosen = ("usable", "gains", "shifts")
 
     def __init__(self, channels: Mapping[int, Sequence[int]]) -> None:
         super().__init__()
         sizes = range(len(channels), 0, -1)  # the fullest set that fits a frame is the one used
         self.subsets = [list(some) for size in sizes for some in combinations(channels, size)]
         self.columns = [[c for member in some for c in channels[member]] for some in self.subsets]
-        self.register_buffer("usable", torch.zeros(len(self.subsets), dtype=torch.bool))
-        self.register_buffer("gains", torch.ones(len(self.subsets), dtype=torch.float64))
-        self.register_buffer("shifts", torch.zeros(len(self.subsets), dtype=torch.float64))
+        self.usable = [False] * len(self.subsets)
+        self.gains, self.shifts = [1.0] * len(self.subsets), [0.0] * len(self.subsets)
 
     def respond(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
         """One subset's outputs at frames ``rows`` of a recording, in float64."""
@@ -47,7 +49,7 @@ class Head(nn.Module):
     def forward(self, inputs: Tensor, present: Tensor) -> Tensor:
         """``(frames,)``, NaN where no member has a score."""
         fused = torch.full((len(inputs),), torch.nan, dtype=torch.float64, device=inputs.device)
-        for subset in self.usable.nonzero()[:, 0].tolist():
+        for subset in np.flatnonzero(self.usable).tolist():
             (rows,) = (self.rows(subset, present) & fused.isnan()).nonzero(as_tuple=True)
             if len(rows):
                 output = self.respond(subset, inputs, rows)
@@ -55,40 +57,40 @@ class Head(nn.Module):
         return fused
 
     def training_rows(
-        self, subset: int, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]
+        self, subset: int, recordings: Sequence[Labelled]
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """From (inputs, present, labels): the inputs, and the rows to learn with their labels."""
+        """Each recording's inputs, and the rows to learn with their labels."""
         for inputs, present, labels in recordings:
             (rows,) = (self.rows(subset, present) & labels.isfinite()).nonzero(as_tuple=True)
             if len(rows):
                 yield inputs, rows, labels[rows]
 
-    def fit(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
-        """Mark the subsets that were seen together for long enough to learn from."""
+    def fit(self, recordings: Sequence[Labelled], cautious: bool) -> None:
+        """Mark the subsets that were seen together for long enough to learn from.
+
+        With ``cautious``, a least-squares head keeps its weights small and not negative.
+        """
         for subset, columns in enumerate(self.columns):
             labels = [part[2] for part in self.training_rows(subset, recordings)]
             enough = sum(map(len, labels)) >= _MIN_ROWS_AN_INPUT * len(columns)
             self.usable[subset] = enough and bool(torch.cat(labels).std() > 0)
 
-    def match_spread(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
+    def match_spread(self, recordings: Sequence[Labelled]) -> None:
         """Give each subset's outputs the labels' mean and spread."""
-        for subset in self.usable.nonzero()[:, 0].tolist():
-            parts = list(self.training_rows(subset, recordings))
-            outputs = torch.cat([self.respond(subset, inputs, rows) for inputs, rows, _ in parts])
-            labels = torch.cat([part[2] for part in parts])
-            if outputs.std() > 1e-6 * labels.std():
-                self.gains[subset] = labels.std() / outputs.std()
-                self.shifts[subset] = labels.mean() - self.gains[subset] * outputs.mean()
+        for subset in np.flatnonzero(self.usable).tolist():
+            sums = [
+                paired_sums(self.respond(subset, inputs, rows), labels)
+                for inputs, rows, labels in self.training_rows(subset, recordings)
+            ]
+            self.gains[subset], self.shifts[subset] = matching_scale(torch.stack(sums).sum(0))
 
 
 class LinearHead(Head):
     """Least squares on the members' outputs, or plain logistic regression on their logits."""
 
-    def __init__(
-        self, channels: Mapping[int, Sequence[int]], logistic: bool, cautious: bool
-    ) -> None:
+    def __init__(self, channels: Mapping[int, Sequence[int]], logistic: bool) -> None:
         super().__init__(channels)
-        self.logistic, self.cautious = logistic, cautious
+        self.logistic = logistic
         self.weights = nn.ParameterList(
             torch.zeros(len(columns) + 1, dtype=torch.float64) for columns in self.columns
         )
@@ -102,22 +104,22 @@ class LinearHead(Head):
         output = self._design(subset, inputs, rows) @ weights[:-1] + weights[-1]
         return output.sigmoid() if self.logistic else output
 
-    def fit(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
-        super().fit(recordings)
-        for subset in self.usable.nonzero()[:, 0].tolist():
+    def fit(self, recordings: Sequence[Labelled], cautious: bool) -> None:
+        super().fit(recordings, cautious)
+        for subset in np.flatnonzero(self.usable).tolist():
             parts = list(self.training_rows(subset, recordings))
             design = torch.cat([self._design(subset, inputs, rows) for inputs, rows, _ in parts])
             labels = torch.cat([part[2] for part in parts])
-            solution = self._solve(design.cpu().numpy(), labels.cpu().numpy())
+            solution = self._solve(design.cpu().numpy(), labels.cpu().numpy(), cautious)
             self.weights[subset].data.copy_(torch.from_numpy(solution))
 
-    def _solve(self, design: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def _solve(self, design: np.ndarray, labels: np.ndarray, cautious: bool) -> np.ndarray:
         from sklearn import linear_model  # slow to import, and scoring does not need it
 
         solver = linear_model.LinearRegression()
         if self.logistic:
             solver = linear_model.LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000)
-        elif self.cautious:
+        elif cautious:
             # Relative to the labels, so that a member that hardly varies cannot be blown up.
             solver = linear_model.Ridge(
                 _RIDGE * len(labels) * labels.var(), positive=True, tol=1e-10
@@ -142,10 +144,10 @@ class NetworkHead(Head):
         self.register_buffer("centre", torch.tensor(0.0))
         self.register_buffer("spread", torch.tensor(1.0))
 
-    def fit(self, recordings: Sequence[tuple[Tensor, Tensor, Tensor]]) -> None:
-        super().fit(recordings)
+    def fit(self, recordings: Sequence[Labelled], cautious: bool) -> None:
+        super().fit(recordings, cautious)
         labels = torch.cat([labels[labels.isfinite()] for _, _, labels in recordings])
-        if self.usable.any():  # the inputs are on the labels' scale too
+        if any(self.usable):  # the inputs are on the labels' scale too
             self.centre.copy_(labels.mean())
             self.spread.copy_(labels.std())
 

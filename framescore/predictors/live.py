@@ -1,19 +1,19 @@
 """Scoring samples as they arrive."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from framescore.errors import InputError
+from framescore.predictors.base import PAUSES, Predictor
 from framescore.predictors.checkpoint import load_model
 from framescore.recordings.feeds import Feed, LiveSource, joined
 from framescore.stream import Stream, fraction
-from framescore.training.scorer import Scorer
 
 _BLANK_SECONDS = 4
 
@@ -32,16 +32,21 @@ class LiveScorer:
             ``t + latency_seconds`` are in, and depends on no later one.
     """
 
-    def __init__(self, checkpoint: Path | str | Scorer, rate_hz: float) -> None:
-        origin = "The model" if isinstance(checkpoint, Scorer) else checkpoint
-        self.model = checkpoint if isinstance(checkpoint, Scorer) else load_model(checkpoint)
-        self._input, self._feed = _open_feed(self.model, rate_hz, origin)
+    def __init__(self, checkpoint: Path | str | Predictor, rate_hz: float) -> None:
+        origin = "The model" if isinstance(checkpoint, Predictor) else checkpoint
+        self.model = checkpoint if isinstance(checkpoint, Predictor) else load_model(checkpoint)
+        self._feeds = _open_feeds(self.model, rate_hz, origin)
+        self._feed = next(iter(self._feeds.values()))  # all keep the same steps
         self._behind, self._ahead = map(fraction, self.model.reach_seconds())
-        self._features, self._ended = self._feed.empty, False
+        self._inputs, self._ended = {name: f.empty for name, f in self._feeds.items()}, False
         # Scoring a blank stretch shows where scores fall in time, and spares the first push a wait.
-        frames = math.ceil(_BLANK_SECONDS * self._features.rate)
-        blank = np.zeros((frames, len(self._features.names)), np.float32)
-        self._next = self._score(replace(self._features, values=blank)).cut(0, 0)
+        blank = {
+            name: replace(
+                s, values=np.zeros((math.ceil(_BLANK_SECONDS * s.rate), len(s.names)), "f")
+            )
+            for name, s in self._inputs.items()
+        }
+        self._next = replace(self.model.predict(blank).cut(0, 0), reason="")
         self.latency_seconds = float(self._longest_wait())
 
     def push(self, samples: ArrayLike) -> Stream:
@@ -51,9 +56,9 @@ class LiveScorer:
             The scores that have become final, often none. Times count from the first sample.
         """
         self._require_running()
-        scores = [self._next]
-        for features in self._feed.push(_as_samples(samples, self._feed.channels)):
-            self._features = joined([self._features, features])
+        scores, values = [self._next], _as_samples(samples, self._feed.channels)
+        for step in zip(*(feed.push(values) for feed in self._feeds.values()), strict=True):
+            self._extend(step)
             final_until = self._feed.seconds - self._feed.look_ahead_seconds - self._ahead
             if final_until >= self._next.start:
                 count = math.floor((final_until - self._next.start) * self._next.rate) + 1
@@ -64,23 +69,25 @@ class LiveScorer:
         """End the recording, and return the scores that were still waiting for later samples."""
         self._require_running()
         self._ended = True
-        self._features = joined([self._features, self._feed.flush()])
-        span = (self._features.extent[1] - self._next.start) * self._next.rate
-        return self._release(math.ceil(span)) if span > 0 and len(self._features) else self._next
+        self._extend([feed.flush() for feed in self._feeds.values()])
+        features = next(iter(self._inputs.values()))
+        span = (features.extent[1] - self._next.start) * self._next.rate
+        return self._release(math.ceil(span)) if span > 0 and len(features) else self._next
+
+    def _extend(self, step: Sequence[Stream]) -> None:
+        for name, frames in zip(self._feeds, step, strict=True):
+            self._inputs[name] = joined([self._inputs[name], frames])
 
     def _release(self, count: int) -> Stream:
         """Give the next ``count`` scores, and forget the features that no later one needs."""
-        scores, features = self._score(self._features), self._features
+        scores = self.model.predict(self._inputs)
         first = int((self._next.start - scores.start) * scores.rate)
         self._next = replace(self._next, start=self._next.start + count / scores.rate)
-        unneeded = math.floor((self._next.start - self._behind - features.start) * features.rate)
-        # One more is kept, from which a gap at the very start is filled.
-        self._features = features.cut(min(unneeded, len(features)) - 1, len(features))
+        for name, frames in self._inputs.items():
+            unneeded = math.floor((self._next.start - self._behind - frames.start) * frames.rate)
+            # One more is kept, from which a gap at the very start is filled.
+            self._inputs[name] = frames.cut(min(unneeded, len(frames)) - 1, len(frames))
         return scores.cut(first, first + count)
-
-    @torch.no_grad()
-    def _score(self, features: Stream) -> Stream:
-        return self.model.finish(self.model.infer({self._input: features}))
 
     def _longest_wait(self) -> Fraction:
         """What a score looks ahead, and the most that it can then wait for a step to end."""
@@ -94,8 +101,8 @@ class LiveScorer:
             raise InputError("`flush` ended this recording. Make a new LiveScorer for the next.")
 
 
-def _open_feed(model: Scorer, rate_hz: float, origin: Path | str) -> tuple[str, Feed]:
-    """The name of a causal model's input, and a feed of it."""
+def _open_feeds(model: Predictor, rate_hz: float, origin: Path | str) -> dict[str, Feed]:
+    """A feed of a causal model's input, and one of its pauses if it is speech."""
     (name, source), *others = model.sources.items()
     if others or not isinstance(source, LiveSource) or math.inf in model.reach_seconds():
         raise InputError(
@@ -108,7 +115,10 @@ def _open_feed(model: Scorer, rate_hz: float, origin: Path | str) -> tuple[str, 
         raise InputError(
             f"{origin}: it resamples its features, which looks ahead. Train it without `rate_hz`."
         )
-    return name, feed
+    pauses = source.pauses()
+    return {name: feed} | (
+        {PAUSES: pauses.open(rate_hz, ())} if isinstance(pauses, LiveSource) else {}
+    )
 
 
 def _as_samples(samples: ArrayLike, channels: int) -> np.ndarray:

@@ -25,13 +25,13 @@ class Example:
     @property
     def inputs(self) -> dict:
         """A Stream or Bags for each source whose files the recording has."""
-        return self._load(self.sources)
+        return self.load(self.sources)
 
     @property
     def labels(self) -> dict[str, Stream]:
-        return self._load(self.label_sources)
+        return self.load(self.label_sources)
 
-    def _load(self, sources: Mapping[str, Source]) -> dict:
+    def load(self, sources: Mapping[str, Source]) -> dict:
         return {
             name: self.cache.load(source, self.recording)
             for name, source in sources.items()
@@ -80,6 +80,7 @@ def fill_cache(
 ) -> None:
     """Check the files and compute the features, with any other process that is doing the same."""
     check_files(recordings, cache, sources)
+    sources = [*sources, *filter(None, (source.pauses() for source in sources))]
     _raise_all([f for s in sources for f in cache.fill(s, cache.pending(s, recordings), wait)])
 
 

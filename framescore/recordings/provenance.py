@@ -13,8 +13,6 @@ from framescore.recordings.source import Source
 from framescore.registry import is_label_role
 from framescore.specs import digest
 
-__all__ = ["Seen", "overlap", "record", "refuse_copies", "refuse_overlap"]
-
 _noted_fingerprints: set[str] = set()  # of the models whose recurring names have been pointed out
 
 

@@ -1,11 +1,11 @@
 """Trainer callbacks."""
 
 import math
+from copy import deepcopy
 from typing import Any, Literal
 
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Callback
-from torch import Tensor
 
 from framescore.errors import InputError, listing
 
@@ -27,7 +27,7 @@ class StopAtBest(Callback):
         self.monitor, self.patience = monitor, patience
         self.sign = 1 if mode == "max" else -1
         self.best, self.waited = -math.inf, 0
-        self.weights: dict[str, Tensor] = {}
+        self.weights: dict[str, Any] = {}
 
     def on_validation_end(self, trainer: Trainer, model: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
@@ -38,7 +38,7 @@ class StopAtBest(Callback):
         value = self.sign * float(trainer.callback_metrics[self.monitor])
         if value > self.best:
             self.best, self.waited = value, 0
-            self.weights = {k: v.to("cpu", copy=True) for k, v in model.state_dict().items()}
+            self.weights = deepcopy(model.state_dict())
         elif not math.isnan(value):
             self.waited += 1
             trainer.should_stop |= self.waited >= self.patience

@@ -1,13 +1,11 @@
 """DataModules: from a manifest to whole recordings, or to shuffled windows of them."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
 
-from framescore.distributed import rank, world_size
 from framescore.errors import InputError, listing
 from framescore.recordings.cache import Cache
 from framescore.recordings.examples import Example, check_files, prepare
@@ -18,14 +16,11 @@ from framescore.recordings.source import Source
 from framescore.recordings.splits import hold_out
 from framescore.registry import is_role
 from framescore.role_files import Layout
-from framescore.training.windows import Batchable, ShuffledBatches
-
-if TYPE_CHECKING:
-    from framescore.training.model import Model
+from framescore.training.batches import InTurn, ShuffledBatches
 
 
 class RecordingData(LightningDataModule):
-    """Whole recordings. Training is one step an epoch, for models solved from ``train``.
+    """The recordings of a manifest, whole. That is enough for a model solved in closed form.
 
     Args:
         manifest: The CSV that lists the recordings.
@@ -37,16 +32,14 @@ class RecordingData(LightningDataModule):
     def __init__(
         self,
         manifest: str | None = None,
-        tables: dict[str, Layout] | None = None,
+        tables: dict[str, Layout] | None = {},  # noqa: B006  # `tables.eda.columns` needs a dict
         validation_share: float = 0.2,
         cache_dir: str | None = None,
     ) -> None:
         super().__init__()
-        if unknown := [role for role in tables or () if not is_role(role)]:
-            raise InputError(f"`data.tables` names {listing(unknown)}, which is no manifest role.")
         if not 0 <= validation_share < 1:
             raise InputError("`data.validation_share` must be at least 0 and below 1.")
-        self.manifest, self.tables = manifest, tables or {}
+        self.manifest, self.tables = manifest, dict(tables or {})
         self.validation_share = validation_share
         self.cache = Cache(cache_dir)
         self.train: list[Example] = []
@@ -60,6 +53,8 @@ class RecordingData(LightningDataModule):
         if self._recordings is None:
             if self.manifest is None:
                 raise InputError("No manifest is given. Add `--data.manifest FILE`.")
+            if unknown := [role for role in self.tables if not is_role(role)]:
+                raise InputError(f"`data.tables` names {listing(unknown)}, which is no role.")
             self._recordings = [r.with_layouts(self.tables) for r in read_manifest(self.manifest)]
         return self._recordings
 
@@ -68,8 +63,9 @@ class RecordingData(LightningDataModule):
         self._recordings = list(recordings)
 
     @property
-    def model(self) -> "Model":
-        return cast("Model", cast(Trainer, self.trainer).lightning_module)
+    def model(self) -> Any:
+        """The `TrainingModule` that it feeds."""
+        return cast(Trainer, self.trainer).lightning_module
 
     def setup(self, stage: str) -> None:
         if stage != "fit":
@@ -77,13 +73,18 @@ class RecordingData(LightningDataModule):
         model = self.model
         train, val = self.divide(model.can_learn_from)
         if not train:
+            leaves = model.leaves()
+            inputs = listing(_roles(leaf.sources) for leaf in leaves)
             raise InputError(
-                f"{self.manifest}: no training row has both the inputs ({_roles(model.sources)}) "
-                f"and the labels ({_roles(model.label_sources)}) of this model."
+                f"{self.manifest}: no training row has both the inputs ({inputs}) "
+                f"and the labels ({_roles(leaves[0].label_sources)}) of this model."
             )
-        refuse_copies([train, val], model.sources.values(), self.cache)
+        check_files(train + val, self.cache, model.every_source())
+        refuse_copies([train, val], model.every_source(), self.cache)
+        model.settle(train)
         examples = prepare(train + val, self.cache, model.sources, model.label_sources)
         self.train, self.val = examples[: len(train)], examples[len(train) :]
+        model.prepare(self)
 
     def divide(
         self, usable: Callable[[Recording], bool]
@@ -95,20 +96,22 @@ class RecordingData(LightningDataModule):
         return (train, val) if val or not train else hold_out(train, self.validation_share)
 
     def train_dataloader(self) -> Iterable[Any]:
-        windows = self.model.training_windows(self.train)
-        return _Steps([self.train]) if windows is None else self._shuffled(windows)
+        if not self.model.learning_rate:
+            return InTurn([torch.zeros(1)])
+        self.model.solve_once()  # windows may be cut from what it fits
+        return self.batches()
 
-    def _shuffled(self, windows: Batchable) -> Iterable[Any]:
+    def batches(self) -> Iterable[Any]:
         raise InputError("This model trains on windows. Use `--data framescore.WindowData`.")
 
     def val_dataloader(self) -> Iterable[Example]:
         if cast(Trainer, self.trainer).state.fn == "fit":
-            return _equal_shares(self.val)
+            return InTurn(self.val)
         chosen = self._marked("val")
         if not chosen:
             others = [recording for recording in self._rows() if recording.split != "test"]
             validated = overlap(
-                self.model.seen, others, self.model.sources.values(), {"val"}, self.cache
+                self.model.predictor.seen, others, self.model.sources.values(), {"val"}, self.cache
             )
             chosen = validated or others
         return self._evaluation(chosen, refused={"train"})
@@ -118,7 +121,7 @@ class RecordingData(LightningDataModule):
 
     def predict_dataloader(self) -> Iterable[Example]:
         chosen = self._marked("test") or self._rows()
-        return _equal_shares(prepare(chosen, self.cache, self.model.sources, {}))
+        return InTurn(prepare(chosen, self.cache, self.model.sources, {}))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
         if isinstance(batch, Example):  # it is moved in chunks, as it is scored
@@ -127,7 +130,7 @@ class RecordingData(LightningDataModule):
 
     def _rows(self) -> list[Recording]:
         """The recordings, read as in training wherever this config says nothing."""
-        stored = {role: form for role, form in self.model.tables.items() if role not in self.tables}
+        stored = {r: f for r, f in self.model.predictor.layouts().items() if r not in self.tables}
         rows = [recording.with_layouts(stored, hints=True) for recording in self.recordings]
         sources = self.model.sources.values()
         if not (self.is_one_fold or any(s.available(row) for row in rows for s in sources)):
@@ -143,13 +146,13 @@ class RecordingData(LightningDataModule):
         # A group's other rows can show that the model knows it.
         groups = {recording.group for recording in chosen}
         related = [recording for recording in self._rows() if recording.group in groups]
-        refuse_overlap(model.seen, related, model.sources.values(), refused, self.cache)
+        refuse_overlap(model.predictor.seen, related, model.sources.values(), refused, self.cache)
         if not (self.is_one_fold or any(map(model.has_labels, chosen))):
             raise InputError(
                 f"{self.manifest}: no row to evaluate has {_roles(model.label_sources)}. "
                 "Use `predict` for recordings without labels."
             )
-        return _equal_shares(prepare(chosen, self.cache, model.sources, model.label_sources))
+        return InTurn(prepare(chosen, self.cache, model.sources, model.label_sources))
 
 
 class WindowData(RecordingData):
@@ -165,32 +168,11 @@ class WindowData(RecordingData):
             raise InputError("`data.batch_size` must be at least 1.")
         self.batch_size = batch_size
 
-    def _shuffled(self, windows: Batchable) -> Iterable[Any]:
+    def batches(self) -> Iterable[Any]:
         model = self.model
-        if not len(windows):
+        if not len(windows := model.training_items(self.train)):
             raise InputError(f"{self.manifest}: no training frame has both a signal and a label.")
-        return ShuffledBatches(
-            windows, self.batch_size, lambda: model.current_epoch, model.steps_at_once
-        )
-
-
-class _Steps:
-    """Batches as they are. Lightning would take a list for several loaders."""
-
-    def __init__(self, batches: Sequence[Any]) -> None:
-        self.batches = batches
-
-    def __len__(self) -> int:
-        return len(self.batches)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.batches)
-
-
-def _equal_shares(examples: Sequence[Example]) -> Any:
-    """This rank's recordings. Short shares repeat some, which evaluation drops again by id."""
-    places = range(rank(), math.ceil(len(examples) / world_size()) * world_size(), world_size())
-    return _Steps([examples[place % len(examples)] for place in places]) if examples else []
+        return ShuffledBatches(windows, self.batch_size, lambda: model.current_epoch)
 
 
 def _roles(sources: Mapping[str, Source]) -> str:

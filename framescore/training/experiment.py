@@ -1,40 +1,59 @@
-"""One config, trained again and again on different recordings."""
+"""One config, from which fresh models are made and trained."""
 
 import json
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from lightning.pytorch import seed_everything
-from lightning.pytorch.loggers import TensorBoardLogger
+import torch
+from jsonargparse import ArgumentError, Namespace
+from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 
 from framescore.distributed import gather, is_rank_zero
 from framescore.errors import InputError
 from framescore.evaluation.metrics import Outcome
 from framescore.files import content_hash
-from framescore.predictors.checkpoint import load_model, write_checkpoint
+from framescore.predictors.checkpoint import MODEL_FILE
 from framescore.recordings.recording import Recording
-from framescore.recordings.source import Source
 from framescore.specs import digest
-from framescore.training.cli import CLI, MODEL_FILE, RESUME_FILE
-from framescore.training.fusion import LateFusion
-from framescore.training.members import Members
-from framescore.training.scorer import Scorer
+from framescore.training.data import RecordingData
+from framescore.training.module import TrainingModule
+from framescore.training.presets import expand_configs
+from framescore.training.runs import RESUME_FILE, RunFolder, as_list, make_trainer
 
-HARDWARE_OPTIONS = tuple(
-    f"trainer.{key}"
-    for key in ("accelerator", "strategy", "devices", "num_nodes", "enable_progress_bar")
-)
+_TRAINER_DEFAULTS = {
+    "default_root_dir": "runs",
+    "devices": 1,  # more is asked for, since it changes the total batch size
+    "max_epochs": 1,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 10,
+    "enable_model_summary": False,
+}
 # These change where and how visibly a model is trained, not what it learns.
-_INCIDENTAL = (
-    "config",
-    "default_root_dir",
-    "enable_progress_bar",
-    "logger",
-    "manifest",
-    "cache_dir",
-)
+_INCIDENTAL = {"config", "default_root_dir", "enable_progress_bar", "logger", "manifest"}
+_INCIDENTAL |= {"cache_dir", "start_from", "log_every_n_steps"}
+
+
+def add_arguments(parser: LightningArgumentParser, needs_model: bool = True) -> None:
+    """All that a config holds but the seed."""
+    parser.add_subclass_arguments(TrainingModule, "model", required=needs_model)
+    parser.add_subclass_arguments(
+        RecordingData, "data", default={"class_path": "framescore.WindowData"}
+    )
+    parser.add_argument("--start_from", type=str | None, help="A model.ckpt to fine-tune.")
+    parser.add_argument(
+        "--extends",
+        type=str | list[str] | None,
+        help="In a config file: the configs whose settings it starts from.",
+    )
+    parser.add_optimizer_args((torch.optim.Optimizer,))
+    parser.add_lr_scheduler_args((torch.optim.lr_scheduler.LRScheduler,))
+    parser.add_lightning_class_args(Trainer, "trainer")
+    parser.set_defaults({f"trainer.{key}": value for key, value in _TRAINER_DEFAULTS.items()})
 
 
 def as_arguments(options: Mapping[str, Any]) -> list[str]:
@@ -42,108 +61,126 @@ def as_arguments(options: Mapping[str, Any]) -> list[str]:
     return [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in options.items()]
 
 
-class Experiment(CLI):
-    """A parsed config that trains a fresh model for each call of ``train``."""
+class Experiment:
+    """Parsed ``options``, with the ``model`` and ``data`` that they describe."""
 
-    def __init__(self, args: Sequence[str], prog: str = "framescore") -> None:
-        self._folder: Path | None = None
-        super().__init__(args, run=False, prog=prog)
-        if not isinstance(self.model, Scorer):
-            raise InputError(f"{type(self.model).__name__} gives no scores. Use `fit` and `test`.")
-        self.members = members_of(self)
+    model: Any
+    data: RecordingData
 
-    def instantiate_trainer(self, **kwargs: Any) -> Any:
-        if self._folder and self.options.trainer.logger in (None, True):
-            kwargs["logger"] = TensorBoardLogger(self._folder, name="", version="")
-        return super().instantiate_trainer(default_root_dir=self._folder, **kwargs)
+    def __init__(self, parser: LightningArgumentParser, options: Namespace) -> None:
+        self.parser, self.options = parser, options
+        options.extends = None  # the saved config.yaml is complete
+        self._instantiate()
+        self._untrained = self.model
 
-    def can_learn_from(self, recording: Recording) -> bool:
-        return (self.members or self.model).can_learn_from(recording)
+    @classmethod
+    def from_config(cls, config: str, options: Mapping[str, Any]) -> Self:
+        """A preset or config file, with ``options`` by their dotted names."""
+        parser = LightningArgumentParser(parser_mode="omegaconf+", exit_on_error=False)
+        parser.add_argument("--config", action="config")
+        parser.add_argument("--seed_everything", type=bool | int, default=0)
+        for name in ("--ckpt_path", "--weights_only"):  # a run's config.yaml has them
+            parser.add_argument(name)
+        add_arguments(parser)
+        try:
+            args = expand_configs([f"--config={config}", *as_arguments(options)])
+            return cls(parser, parser.parse_args(args))
+        except ArgumentError as error:
+            raise InputError(f"{config}: {error}") from None
 
-    @property
-    def sources(self) -> list[Source]:
-        """All that it reads, labels and members' inputs included."""
-        if self.members:
-            return self.members.sources
-        return self.model.every_source()
+    def _instantiate(self) -> None:
+        try:
+            made = self.parser.instantiate(self.options)
+        except ValueError as error:  # jsonargparse wraps what a constructor raises
+            if isinstance(error.__cause__, InputError):
+                raise error.__cause__ from None
+            raise
+        self.model, self.data, self._trainer = made.model, made.data, made.trainer.as_dict()
+        if self.model and (spec := self.options.model.get("init_args.network")):
+            # A plain module does not know its arguments, and a checkpoint needs them.
+            self.model.settings()["network"].init_args = spec.as_dict().get("init_args", {})
+        if self.model and self.options.start_from:
+            self.model.start_from(self.options.start_from)
+        if made.get("optimizer"):
+            self._use_optimizer(made.optimizer, made.get("lr_scheduler"))
+        elif made.get("lr_scheduler"):
+            raise InputError("`lr_scheduler` needs an `optimizer` beside it.")
 
-    def identity(self, recordings: Sequence[Recording]) -> str:
-        """A hash of everything that decides what is learned from these recordings."""
-        settings: list[Any] = [self.model]
-        for key, value in self.options.items():
-            if not key.startswith("model.") and key.rpartition(".")[2] not in _INCIDENTAL:
-                settings.append([key, repr(value)])
-        if self.members:
-            return digest([settings, self.members.identity(recordings)])
-        sources = self.sources
-        rows = [
-            [r.id, r.subject, r.group]
-            + [{**vars(f), "path": content_hash(f.path)} for s in sources for f in s.files(r)]
-            for r in recordings
-        ]
-        return digest([settings, [source.version for source in sources], rows])
+    def _use_optimizer(self, optimizer: dict[str, Any], scheduler: dict[str, Any] | None) -> None:
+        if not (model := self.model):
+            return
+        if not model.learning_rate:
+            raise InputError("`optimizer` has no effect on a model that is solved in closed form.")
+
+        # LightningCLI would make the optimiser now, before the model has its layers.
+        def configure_optimizers() -> Any:
+            made = instantiate_class(model.parameters(), optimizer)
+            schedule = instantiate_class(made, scheduler) if scheduler else None
+            return LightningCLI.configure_optimizers(model, made, schedule)
+
+        model.configure_optimizers = configure_optimizers
 
     def dump(self) -> str:
         """The whole config, as YAML."""
-        return self.parser.dump(self.config)
+        return self.parser.dump(self.options, skip_unset=False)
 
-    def train(self, recordings: Sequence[Recording], folder: Path, store: Path) -> Scorer:
-        """Fit in ``folder``, going on from whatever an interrupted fit of the same left there.
+    def make_trainer(self, root: Path | str, path: Path | None = None) -> tuple[Trainer, RunFolder]:
+        """A Trainer that writes to ``path``, or to a new folder under ``root``."""
+        folder = RunFolder(root, self.dump(), path)
+        return make_trainer(self._trainer, folder, is_new=not path), folder
 
-        A fusion keeps its members in ``store``.
+    def identity(self, recordings: Sequence[Recording]) -> str:
+        """A hash of everything that decides what is learned from these recordings."""
+        settings = [
+            [key, repr(value)]
+            for key, value in self.options.items()
+            if not key.startswith("model.") and key.rpartition(".")[2] not in _INCIDENTAL
+        ]
+        start = self.options.start_from and content_hash(Path(self.options.start_from))
+        model = self._untrained
+        code = code_hashes([*model.modules(), *model.every_source()])
+        return digest([settings, start, code, model.identity(recordings)])
+
+    def train(self, recordings: Sequence[Recording], folder: Path, root: Path) -> Path:
+        """Fit a fresh ``model`` in ``folder``, or go on from what an interrupted fit left there.
+
+        A fusion keeps its members under ``root``. Returns the finished model's file.
         """
-        self._renew(folder)
-        if (folder / MODEL_FILE).exists():
-            return load_model(folder / MODEL_FILE)
-        self.datamodule.recordings = [replace(r, split="train") for r in recordings]
-        if not self._stops_early():  # nothing else that it scores depends on validation
-            self.datamodule.validation_share = 0
-        if self.members:
-            self.members.fit(self.model, self.datamodule, store)
-            self._seed()  # the same head, whether the members were trained or found
-        resume = folder / "checkpoints" / RESUME_FILE
-        self.trainer.fit(self.model, self.datamodule, ckpt_path=resume if resume.exists() else None)
-        finished = self.model.checkpoint()
-        if is_rank_zero():
-            write_checkpoint(finished, folder / MODEL_FILE)
-            resume.unlink(missing_ok=True)
-        gather([])  # no rank looks for the file before it is there
-        return load_model(finished)
-
-    def test(self, model: Scorer, recordings: Sequence[Recording]) -> list[Outcome]:
-        """Score recordings that ``train``'s latest model has not seen."""
-        self.datamodule.recordings = [replace(r, split="test") for r in recordings]
-        self.datamodule.is_one_fold = True
-        self.trainer.test(model, self.datamodule, verbose=False)
-        return model.outcomes
-
-    def _renew(self, folder: Path) -> None:
-        self._folder, previous = folder, self.datamodule
-        self._seed()
-        self.instantiate_classes()
-        self.after_instantiate_classes()
-        self.datamodule.cache, self.datamodule.tables = previous.cache, previous.tables
-
-    def _seed(self) -> None:
         if self.options.seed_everything is not False:
             seed_everything(self.options.seed_everything, workers=True)
+        previous, finished, resume = self.data, folder / MODEL_FILE, folder / RESUME_FILE
+        self._instantiate()
+        self.data.cache, self.data.tables = previous.cache, previous.tables
+        self.trainer, _ = self.make_trainer(root, folder)
+        if not finished.exists():
+            self.data.recordings = [replace(r, split="train") for r in recordings]
+            callbacks = as_list(self._trainer["callbacks"])
+            if not any(str(getattr(c, "monitor", "")).startswith("val/") for c in callbacks):
+                self.data.validation_share = 0  # only stopping early needs validation groups
+            self.trainer.fit(self.model, self.data, ckpt_path=resume if resume.exists() else None)
+            if is_rank_zero():
+                self.model.save(finished)
+                resume.unlink(missing_ok=True)
+            gather([])  # no rank looks for the file before it is there
+        self.model.start_from(finished)
+        return finished
 
-    def _stops_early(self) -> bool:
-        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
-        return any(str(getattr(c, "monitor", "")).startswith("val/") for c in callbacks)
+    def test(self, recordings: Sequence[Recording]) -> list[Outcome]:
+        """Score recordings that ``train``'s latest model has not seen."""
+        self.data.recordings = [replace(r, split="test") for r in recordings]
+        self.data.is_one_fold = True
+        self.trainer.test(self.model, self.data, verbose=False)
+        return self.model.outcomes
 
 
-def members_of(cli: CLI) -> Members | None:
-    """A fusion's members, set to train on the same data and hardware as the fusion."""
-    if not isinstance(cli.model, LateFusion):
-        return None
-    settings = cli.model.settings()
-    inherited = {key: cli.options[key] for key in HARDWARE_OPTIONS}
-    inherited["seed_everything"] = cli.options.seed_everything
-    experiments = {}
-    for name, config in settings["members"].items():
-        options = inherited | (settings["options"] or {}).get(name, {})
-        experiments[name] = member = Experiment([f"--config={config}", *as_arguments(options)])
-        member.datamodule.cache = cli.datamodule.cache
-        member.datamodule.tables = cli.datamodule.tables
-    return Members(experiments, settings["folds"])
+def code_hashes(objects: Iterable[object]) -> list[str]:
+    """Of the packages that define these objects, so that no result outlives its code."""
+    packages = {type(each).__module__.partition(".")[0] for each in objects}
+    return list(map(_package_hash, sorted({"framescore", *packages} - {"torch", "torchmetrics"})))
+
+
+@cache
+def _package_hash(name: str) -> str:
+    main = Path(getattr(sys.modules[name], "__file__", None) or "")
+    files = sorted(main.parent.rglob("*.py")) if main.name == "__init__.py" else [main]
+    return digest([content_hash(path) for path in files if path.is_file()])

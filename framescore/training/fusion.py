@@ -1,22 +1,29 @@
 """One LightningModule that fuses any scorers of the same task."""
 
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from lightning.pytorch import seed_everything
+from torch import Tensor
 
+from framescore.distributed import shared_seed
 from framescore.errors import InputError, listing
-from framescore.predictors.checkpoint import load_model
-from framescore.predictors.fusion_heads import Head, LinearHead, NetworkHead
+from framescore.predictors.checkpoint import read_checkpoint
+from framescore.predictors.fusion import FusionPredictor, joined_target
+from framescore.predictors.fusion_heads import Labelled, NetworkHead
+from framescore.predictors.windows import Windows
 from framescore.recordings.examples import Example
 from framescore.recordings.recording import Recording
-from framescore.resample import align, hold_missing
-from framescore.stream import Grid, Stream, frames_in, hull
-from framescore.training.scorer import Scorer, by_name
-from framescore.training.windows import Windows
+from framescore.recordings.source import Source
+from framescore.stream import Stream
+from framescore.training.members import Member
+from framescore.training.module import TrainingModule
+from framescore.training.scorer import Scorer
 
 MAX_MEMBERS = 8  # there is a head for each subset of them
 
@@ -38,6 +45,9 @@ class LateFusion(Scorer):
         median_seconds: A median filter on the fused scores, for all or for each.
     """
 
+    predictor: FusionPredictor
+    trains_forward = False
+
     def __init__(
         self,
         members: dict[str, str],
@@ -50,160 +60,127 @@ class LateFusion(Scorer):
         learning_rate: float = 1e-3,
         median_seconds: float | dict[str, float] = 0.0,
     ) -> None:
-        super().__init__(locals())
+        units = hidden_units.values() if isinstance(hidden_units, dict) else [hidden_units]
+        predictor = FusionPredictor(hidden_units, context_seconds, median_seconds)
+        super().__init__(predictor, learning_rate * any(units))
         if not 1 <= len(members) <= MAX_MEMBERS or folds < 2:
             raise InputError(f"A fusion takes 1 to {MAX_MEMBERS} members, and 2 `folds` or more.")
+        if not all(isinstance(config, str | Path) for config in members.values()):
+            raise InputError("Each of `members` must be a preset's name or a config's path.")
         if unknown := set(options or ()) - set(members):
             raise InputError(f"`options` names {listing(unknown)}, which is not in `members`.")
-        self.members: dict[str, Scorer] = {}  # frozen, so outside the module tree
-        self._held_out: dict[str, dict[str, Stream]] = {}
-        self._learning: dict[str, list[tuple[Tensor, Tensor, Tensor]]] = {}
+        self.folds, self.cautious, self.rescale = folds, cautious, rescale
+        self._held_out: dict[str, dict[str, Stream]] = {}  # by recording, then by member
 
-    def adopt(
-        self, members: Mapping[str, Scorer], held_out: Mapping[str, dict[str, Stream]]
-    ) -> None:
-        """Take trained members, and by recording id the outputs that they gave out of fold."""
-        self._use(members)
-        self._held_out = dict(held_out)
-        for member in members.values():
-            self.remember(member.seen)
+    @cached_property
+    def members(self) -> list[Member]:
+        """Their configs are read only to train: a checkpoint holds the members themselves."""
+        settings = self.settings()
+        options = settings["options"] or {}
+        members = [Member(n, c, options.get(n, {})) for n, c in settings["members"].items()]
+        if joined_target([m.target for leaf in members for m in leaf.leaves()]).metric == "auc":
+            self.refuse_changed(["hidden_units", "cautious", "rescale"], "on a logistic head")
+        if not self.learning_rate:
+            self.refuse_changed(["context_seconds", "learning_rate"], "without `hidden_units`")
+        return members
 
-    def _use(self, members: Mapping[str, Scorer]) -> None:
-        self.members = dict(members)
-        self.sources = {
-            f"{name} {role}": source
-            for name, member in members.items()
-            for role, source in member.sources.items()
-        }
-        first, *others = (member.target for member in members.values())
-        for other in others:
-            if type(other) is not type(first):
-                raise InputError(f"Members score {listing(first.names + other.names)}: two tasks.")
-            first = first.joined(other)
-        self.set_target(first, self.settings()["median_seconds"])
+    def leaves(self) -> list[TrainingModule]:
+        return [model for member in self.members for model in member.leaves()]
+
+    def every_source(self) -> list[Source]:
+        if self.predictor.structure:
+            return super().every_source()
+        return [source for model in self.leaves() for source in model.every_source()]
 
     def can_learn_from(self, recording: Recording) -> bool:
-        return self.has_labels(recording) and any(
-            member.has_inputs(recording) for member in self.members.values()
-        )
+        return any(model.can_learn_from(recording) for model in self.leaves())
 
-    def measure(self, examples: Sequence[Example]) -> dict[str, Any]:
-        outputs = {name: s for some in self._held_out.values() for name, s in some.items()}
-        if unscored := set(self.members) - set(outputs):
-            raise InputError(f"Member {listing(unscored)} scored no training recording.")
-        finest = max(outputs.values(), key=lambda stream: stream.rate)
-        return {
-            "members": {name: member.checkpoint() for name, member in self.members.items()},
-            "outputs": {name: list(outputs[name].names) for name in self.members},
+    def identity(self, recordings: Sequence[Recording]) -> list[Any]:
+        return [self, [member.experiment.identity(recordings) for member in self.members]]
+
+    def settle(self, train: Sequence[Recording]) -> None:
+        """Train the members, and create a head that fits their outputs."""
+        if self.predictor.fitted:
+            raise InputError(
+                "A fusion is not fine-tuned whole. Give each member's `options` a `start_from`."
+            )
+        trained, held_out, seed = {}, defaultdict(dict), shared_seed()  # type: ignore[var-annotated]
+        for member in self.members:
+            member.inherit(self.trainer, self.data, seed, with_steps=not self.learning_rate)
+            if result := member.train(train, self.folds, Path(self.trainer.default_root_dir)):
+                trained[member.name], outputs = result
+                for recording_id, stream in outputs:
+                    held_out[recording_id][member.name] = stream
+        if not trained:
+            raise InputError(
+                f"{self.data.manifest}: none of {listing(m.name for m in self.members)} has its "
+                "inputs and labels for two groups of training rows, which a fusion needs."
+            )
+        seed_everything(seed, verbose=False)  # the same head, whether they were trained or found
+        self._held_out = dict(held_out)
+        streams = {name: s for some in held_out.values() for name, s in some.items()}
+        finest = max(streams.values(), key=lambda stream: stream.rate)
+        self.predictor.structure = {
+            "members": {name: read_checkpoint(path) for name, path in trained.items()},
+            "outputs": {name: list(streams[name].names) for name in trained},
             "rate": str(finest.rate),
             "phase": str(finest.start % (1 / finest.rate)),
         }
+        self.predictor.build()
+        self._use_heads()
+        for each in self.predictor.members.values():
+            self.predictor.remember(each.seen)
 
-    def build(self) -> None:
-        if not self.members:
-            self._use({name: load_model(c) for name, c in self.structure["members"].items()})
-        settings, self.rate = self.settings(), Fraction(self.structure["rate"])
-        logistic = self.target.metric == "auc"
-        self.rescale = settings["rescale"] and not logistic
-        self.context = max(1, frames_in(settings["context_seconds"], self.rate))
-        outputs = [
-            (m, name) for m, some in enumerate(self.structure["outputs"].values()) for name in some
-        ]
-        heads: dict[str, Head] = {}
-        for column, units in by_name(
-            settings["hidden_units"], self.target.names, "hidden_units"
-        ).items():
-            channels: dict[int, list[int]] = {}
-            for channel, (member, name) in enumerate(outputs):
-                if name.partition(":")[0] == column:
-                    channels.setdefault(member, []).append(channel)
-            if units and logistic:
-                raise InputError("The head for speaking is logistic. Remove `hidden_units`.")
-            heads[column] = (
-                NetworkHead(channels, self.context, int(units))
-                if units
-                else LinearHead(channels, logistic, settings["cautious"])
-            )
-        self.heads: Any = nn.ModuleDict(heads)
-        self.networks = {n: head for n, head in heads.items() if isinstance(head, NetworkHead)}
-        self.automatic_optimization = bool(self.networks)
+    def _use_heads(self) -> None:
+        heads, self.label_sources = self.predictor.heads, dict(self.target.sources)
+        self.networks = {name: h for name, h in heads.items() if isinstance(h, NetworkHead)}
+        if self.learning_rate and not self.networks:
+            raise InputError(f"`hidden_units` names none of the scores, {listing(heads)}.")
         for head in heads.values():  # DDP wants some gradient, and none that is never used
             head.requires_grad_(isinstance(head, NetworkHead) or not self.networks)
 
-    def inputs_of(self, example: Example) -> dict[str, Stream]:
-        """The outputs of each member that can score the recording."""
-        outputs = {
-            name: m.to(self.device).member_outputs(example) for name, m in self.members.items()
-        }
-        return {name: stream for name, stream in outputs.items() if stream is not None}
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self._use_heads()
 
-    def can_score(self, inputs: Mapping[str, Stream]) -> bool:
-        return any(map(len, inputs.values()))
-
-    def _side_by_side(self, outputs: Mapping[str, Stream]) -> tuple[Grid, Tensor, Tensor]:
-        """One clock, every output on it with gaps held, and which members are present."""
-        grid = Grid.within(hull(outputs.values()), self.rate, Fraction(self.structure["phase"]))
-        parts = [
-            align(outputs[name], grid).values
-            if name in outputs
-            else np.full((len(grid), len(channels)), np.nan)
-            for name, channels in self.structure["outputs"].items()
-        ]
-        present = np.stack([np.isfinite(part).all(axis=1) for part in parts], axis=1)
-        values = np.nan_to_num(hold_missing(np.hstack(parts)))
-        return grid, torch.tensor(values).to(self.device), torch.tensor(present).to(self.device)
-
-    def infer(self, inputs: Mapping[str, Stream]) -> Stream:
-        grid, values, present = self._side_by_side(inputs)
-        fused = torch.stack([head(values, present) for head in self.heads.values()], dim=1)
-        return Stream(fused.cpu().numpy(), grid.rate, grid.start, self.target.names)
-
-    @torch.no_grad()
-    def on_fit_start(self) -> None:
-        # Scores are small, so every rank holds them all and solves alike.
-        self._learning = {name: [] for name in self.heads}
+    def _labelled(self, name: str) -> list[Labelled]:
+        """Scores are small, so every rank holds them all and solves alike."""
+        recordings = []
         for example in self.data.train:
-            if self.can_score(outputs := self._held_out.get(example.recording.id, {})):
-                grid, values, present = self._side_by_side(outputs)
-                labels = example.labels
-                for name, recordings in self._learning.items():
-                    wanted = np.full(len(grid), np.nan)
-                    if name in labels:
-                        wanted[:] = self.target.on(labels[name], grid).values[:, 0]
-                    recordings.append((values, present, torch.from_numpy(wanted).to(self.device)))
-        for name, head in self.heads.items():
-            head.fit(self._learning[name])
-            if not head.usable.any():
+            if self.predictor.can_score(outputs := self._held_out.get(example.recording.id, {})):
+                grid, values, present = self.predictor.side_by_side(outputs)
+                wanted = np.full(len(grid), np.nan)
+                if (labels := example.labels.get(name)) is not None:
+                    wanted[:] = self.target.on(labels, grid).values[:, 0]
+                recordings.append((values, present, torch.from_numpy(wanted).to(self.device)))
+        return recordings
+
+    def solve(self) -> None:
+        errors = []
+        for name, head in self.predictor.heads.items():
+            head.fit(recordings := self._labelled(name), self.cautious)
+            if not any(head.usable):
                 raise InputError(f"Too few frames have both a score and a label of {name} to fuse.")
-        self.calibrate()
+            errors += [head(values, present) - labels for values, present, labels in recordings]
+        self.solved_loss = float(torch.cat(errors).square().nanmean())
 
-    @torch.no_grad()
     def calibrate(self) -> None:
-        for name, head in self.heads.items() if self.rescale else ():
-            head.match_spread(self._learning[name])
+        if self.rescale and self.target.metric != "auc":
+            for name, head in self.predictor.heads.items():
+                head.match_spread(self._labelled(name))
 
-    def training_windows(self, examples: Sequence[Example]) -> Windows | None:
-        if not self.networks:
-            return None
+    def training_items(self, examples: Sequence[Example]) -> Windows:
         pieces, padded = [], next(iter(self.networks.values())).padded
-        for columns in zip(*(self._learning[name] for name in self.networks), strict=True):
+        for columns in zip(*map(self._labelled, self.networks), strict=True):
             values, present, _ = columns[0]
             labels = torch.stack([column[2] for column in columns], dim=1)
             (rows,) = (present.any(1) & labels.isfinite().any(1)).nonzero(as_tuple=True)
             pieces.append((padded(values), rows, torch.cat([labels, present], dim=1)[rows].float()))
-        return Windows(pieces, self.context, self.device)
+        return Windows(pieces, self.predictor.context, self.device)
 
-    def training_step(self, batch: Any, index: int) -> Tensor | None:
-        if not self.networks:
-            self.solved_step()
-            return None
+    def loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         windows, targets = batch
-        present = targets[:, len(self.networks) :].bool()
-        losses = [
-            h.loss(windows, present, targets[:, i]) for i, h in enumerate(self.networks.values())
-        ]
-        self.log_loss(loss := torch.stack(losses).sum(), index)
-        return loss
-
-    def configure_optimizers(self) -> Any:
-        return self.one_cycle(self.settings()["learning_rate"])
+        present, heads = targets[:, len(self.networks) :].bool(), self.networks.values()
+        return torch.stack(
+            [h.loss(windows, present, targets[:, i]) for i, h in enumerate(heads)]
+        ).sum()

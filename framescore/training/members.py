@@ -1,90 +1,114 @@
 """Training a fusion's members, and scoring each training recording out of fold."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
+
+from lightning.pytorch import Trainer
 
 from framescore.distributed import gather, say, shard
-from framescore.errors import InputError, listing
-from framescore.recordings.examples import check_files, prepare
+from framescore.errors import InputError
+from framescore.recordings.examples import prepare
 from framescore.recordings.provenance import refuse_copies, refuse_overlap
 from framescore.recordings.recording import Recording
-from framescore.recordings.source import Source
 from framescore.recordings.splits import inner_folds
 from framescore.stream import Stream
 from framescore.training.data import RecordingData
-from framescore.training.fusion import LateFusion
+from framescore.training.experiment import Experiment
 from framescore.training.scorer import Scorer
 
-if TYPE_CHECKING:
-    from framescore.training.experiment import Experiment
+# The Trainer's settings that govern steps, each with the values that ask for nothing.
+_STEP_SETTINGS = {
+    "max_epochs": (1, 1000, -1, None),  # the command's default, and Lightning's
+    "max_steps": (-1,),
+    "limit_train_batches": (1.0,),
+    "accumulate_grad_batches": (1,),
+    "gradient_clip_val": (None,),
+    "gradient_clip_algorithm": (None,),
+}
+_DEFAULT_BATCH_SIZE = 64
+
+Outputs = list[tuple[str, Stream]]  # by recording id
 
 
-class Members:
-    """Each member is trained once without each inner fold, and once on all training groups."""
+class Member:
+    """One member's config, with the ``options`` that the fusion changes in it."""
 
-    def __init__(self, experiments: Mapping[str, "Experiment"], folds: int) -> None:
-        self.experiments, self.folds = experiments, folds
-        self._skipped: set[str] = set()
+    def __init__(self, name: str, config: str, options: Mapping[str, Any]) -> None:
+        self.name, self.own_options = name, options
+        self.experiment = Experiment.from_config(config, options)
+        if not isinstance(self.experiment.model, Scorer):
+            raise InputError(f"Member {name} gives no scores. Use it as an `extractor`.")
 
-    def can_learn_from(self, recording: Recording) -> bool:
-        return any(member.can_learn_from(recording) for member in self.experiments.values())
+    def leaves(self) -> list[Any]:
+        return self.experiment.model.leaves()
 
-    @property
-    def sources(self) -> list[Source]:
-        return [source for member in self.experiments.values() for source in member.sources]
+    def inherit(self, trainer: Trainer, data: RecordingData, seed: int, with_steps: bool) -> None:
+        """Take the fusion's data, seed and devices; ``with_steps``, how it would step too."""
+        kind = trainer.strategy.root_device.type
+        settings = {
+            "accelerator": kind,
+            "strategy": "ddp" if trainer.world_size > 1 else "auto",
+            "devices": trainer.num_devices if kind == "cpu" else trainer.device_ids,
+            "num_nodes": trainer.num_nodes,
+            "enable_progress_bar": trainer.progress_bar_callback is not None,
+            "precision": trainer.precision if trainer.precision != "32-true" else None,
+        }
+        for name, unasked in _STEP_SETTINGS.items() if with_steps else ():
+            if repr(value := getattr(trainer, name)) not in map(repr, unasked):  # 1 is not 1.0
+                settings[name] = getattr(value, "value", value)
+        options = {f"trainer.{name}": v for name, v in settings.items() if v is not None}
+        options["seed_everything"] = seed
+        if with_steps and (size := getattr(data, "batch_size", 0)) not in (0, _DEFAULT_BATCH_SIZE):
+            options["data.init_args.batch_size"] = size
+        for name, value in options.items():
+            if name.replace("init_args.", "") not in self.own_options:
+                self.experiment.options[name] = value
+        self.experiment.data.cache, self.experiment.data.tables = data.cache, data.tables
 
-    def identity(self, recordings: Sequence[Recording]) -> list[str]:
-        return [member.identity(recordings) for member in self.experiments.values()]
+    def train(
+        self, recordings: Sequence[Recording], folds: int, root: Path
+    ) -> tuple[Path, Outputs] | None:
+        """Train once without each inner fold and once on all, unless ``root`` has that already.
 
-    def fit(self, fusion: LateFusion, data: RecordingData, store: Path) -> None:
-        """Give ``fusion`` its members. Those already finished in ``store`` are used again."""
-        train, val = data.divide(self.can_learn_from)
-        check_files(train + val, data.cache, self.sources)
-        data.recordings = [*train, *(replace(recording, split="val") for recording in val)]
-        data.validation_share = 0
-        parts = inner_folds(train, self.folds)
-        refuse_copies([*parts, val], self.sources, data.cache)
-        members, held_out = {}, defaultdict(dict)  # type: ignore[var-annotated]
-        for name, member in self.experiments.items():
-            usable = [[r for r in part if member.can_learn_from(r)] for part in parts]
-            usable = [part for part in usable if part]
-            if len(usable) < 2:
-                if name not in self._skipped:
-                    say(f"Skipping member {name}: fewer than two training folds have its inputs.")
-                self._skipped.add(name)
-                continue
-            everyone = list(filter(member.can_learn_from, train))
-            for part in usable:
-                ids = {recording.id for recording in part}
-                model = self._train(name, [r for r in everyone if r.id not in ids], store)
-                for recording_id, outputs in self._outputs(member, model, part):
-                    held_out[recording_id][name] = outputs
-            members[name] = self._train(name, everyone, store)
-        if not members:
-            raise InputError(
-                f"{data.manifest}: none of {listing(self.experiments)} has its inputs and labels "
-                "for two groups of training rows, which a fusion needs."
-            )
-        fusion.adopt(members, held_out)
+        Returns:
+            The last model's file, and each recording's outputs from the model that never saw it.
+            None if too few recordings have this member's inputs.
+        """
+        everyone = list(filter(self.experiment.model.can_learn_from, recordings))
+        usable = {recording.id for recording in everyone}
+        parts = [[r for r in part if r.id in usable] for part in inner_folds(recordings, folds)]
+        if len(parts := [part for part in parts if part]) < 2:
+            _say_skipped(self.name, root)
+            return None
+        refuse_copies(parts, self.experiment.model.every_source(), self.experiment.data.cache)
+        outputs = []
+        for number, part in enumerate(parts, 1):
+            ids = {recording.id for recording in part}
+            others = [recording for recording in everyone if recording.id not in ids]
+            self._fit(others, root, f"without inner fold {number} of {len(parts)}")
+            outputs += self._score(part)
+        if not outputs:
+            raise InputError(f"Member {self.name} scored no training recording.")
+        return self._fit(everyone, root, "on every training group"), outputs
 
-    def _train(self, name: str, recordings: Sequence[Recording], store: Path) -> Scorer:
-        member = self.experiments[name]
-        return member.train(recordings, store / member.identity(recordings)[:16], store)
+    def _fit(self, recordings: Sequence[Recording], root: Path, description: str) -> Path:
+        if self.experiment.options.trainer.enable_progress_bar is not False:
+            say(f"Member {self.name}, {description}")
+        folder = root / "members" / self.experiment.identity(recordings)[:16]
+        return self.experiment.train(recordings, folder, root)
 
-    def _outputs(
-        self, member: "Experiment", model: Scorer, recordings: Sequence[Recording]
-    ) -> list[tuple[str, Stream]]:
-        refuse_overlap(
-            model.seen,
-            recordings,
-            model.sources.values(),
-            {"train", "val"},
-            member.datamodule.cache,
-        )
-        examples = prepare(recordings, member.datamodule.cache, model.sources, {})
-        model.to(member.trainer.strategy.root_device)
-        scored = [(e.recording.id, model.member_outputs(e)) for e in shard(examples)]
+    def _score(self, recordings: Sequence[Recording]) -> Outputs:
+        model, cache = self.experiment.model.predictor, self.experiment.data.cache
+        refuse_overlap(model.seen, recordings, model.sources.values(), {"train", "val"}, cache)
+        examples = prepare(recordings, cache, model.sources, {})
+        model.to(self.experiment.trainer.strategy.root_device).eval()
+        scored = [(e.recording.id, model.score(e, detail=True)) for e in shard(examples)]
         return gather([(name, outputs) for name, outputs in scored if outputs is not None])
+
+
+@cache
+def _say_skipped(name: str, _root: Path) -> None:
+    """Once for a run's folder, and not in each of its folds."""
+    say(f"Skipping member {name}: fewer than two training folds have its inputs.")

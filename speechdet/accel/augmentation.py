@@ -4,6 +4,25 @@ import torch
 from torch import Tensor
 
 _SMALL_TURN_RADIANS = 0.3  # about each axis, as a standard deviation
+_MIXINGS_AT_ONCE = 8192  # making a batch's worth takes as long
+
+
+class RandomMixing:
+    """Turns and scales a batch's windows by ``random_mixing``."""
+
+    def __init__(self, rotate: float, gain: float) -> None:
+        self.rotate, self.gain, self._unused = rotate, gain, torch.empty(0)
+
+    def __call__(self, windows: Tensor, runs: int) -> Tensor:
+        """``(windows, frames, channels)``, in ``runs`` of consecutive ones that change alike."""
+        if not (self.rotate or self.gain):
+            return windows
+        if len(self._unused) < runs:
+            count = max(runs, _MIXINGS_AT_ONCE)
+            made = random_mixing(count, windows.shape[2], self.rotate, self.gain)
+            self._unused = made[torch.randperm(count)].to(windows)
+        mixings, self._unused = self._unused[:runs].to(windows), self._unused[runs:]
+        return (windows.reshape(runs, -1, windows.shape[2]) @ mixings).view(windows.shape)
 
 
 def random_mixing(count: int, channels: int, rotate: float, gain: float) -> Tensor:

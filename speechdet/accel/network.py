@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from speechdet.accel.convolutions import Convolutions
+from framescore.specs import KeepsSettings
+from speechdet.accel.statistics import POSTURE_SCALE
 
 MIN_FRAMES = 19  # what the first convolution and three pools need to leave one frame
+_POOLED = (0, 1, 4)
 
 
-def _initial(weight: Tensor, inputs: int) -> Tensor:
-    """Twice torch's usual range, in which the signal fades and a small corpus is never learned."""
-    return nn.init.uniform_(weight, -2 / math.sqrt(inputs), 2 / math.sqrt(inputs))
-
-
-class AccelNet(nn.Module):
-    """Windows ``(batch, frames, channels)`` to logits ``(batch,)``.
+class AccelNet(KeepsSettings, nn.Module):
+    """Standardised windows ``(batch, frames, channels)`` to logits ``(batch,)``.
 
     Args:
         channels: Of the input.
@@ -25,7 +24,8 @@ class AccelNet(nn.Module):
         widths: Channels of the five convolutions.
         hidden_units: Of the two dense layers.
         dropout: Before each dense layer.
-        extras: Further values for each window, which join at the first dense layer.
+        compress_above: If given, remove each window's mean and compress larger amplitudes by asinh.
+        posture: Tell the dense layers how far each window's mean is from zero.
     """
 
     def __init__(
@@ -34,43 +34,45 @@ class AccelNet(nn.Module):
         frames: int = 60,
         widths: Sequence[int] = (24, 64, 96, 96, 64),
         hidden_units: int = 192,
-        dropout: float = 0.5,
-        extras: int = 0,
+        dropout: float = 0.1,
+        compress_above: float | None = 0.15,
+        posture: bool = True,
     ) -> None:
         super().__init__()
-        self.dropout = dropout
-        shapes = zip((5, 3, 3, 3, 3), (channels, *widths[:-1]), widths, strict=True)
-        self.weights = nn.ParameterList(_initial(torch.empty(s), s[0] * s[1]) for s in shapes)
-        self.biases = nn.ParameterList(torch.zeros(width) for width in widths)
+        self.compress_above, self.posture = compress_above, posture
+        self.convolutions = nn.ModuleList([nn.Conv1d(channels, widths[0], 5)])
+        self.convolutions += [nn.Conv1d(*pair, 3, padding=1) for pair in pairwise(widths)]
         frames -= 4
-        for _ in range(3):
+        for _ in _POOLED:
             frames = (frames - 1) // 2
-        self.dense = nn.ModuleList(
-            nn.Linear(inputs, hidden_units)
-            for inputs in (frames * widths[-1] + extras, hidden_units)
-        )
-        self.output = nn.Linear(hidden_units, 1)
+        sizes = (frames * widths[-1] + posture, hidden_units)
+        self.dense = nn.ModuleList(nn.Linear(inputs, hidden_units) for inputs in sizes)
+        self.output, self.dropout = nn.Linear(hidden_units, 1), nn.Dropout(dropout)
         for layer in self.modules():
-            if isinstance(layer, nn.Linear):
-                _initial(layer.weight, layer.in_features)
+            if isinstance(layer, nn.Conv1d | nn.Linear):
+                # In torch's usual range, half of this, a small corpus is never learned.
+                bound = 2 / math.sqrt(layer.weight[0].numel())
+                nn.init.uniform_(layer.weight, -bound, bound)
+            if isinstance(layer, nn.Conv1d) and layer.bias is not None:
+                nn.init.zeros_(layer.bias)
 
-    def forward(self, windows: Tensor, extras: Tensor | None = None) -> Tensor:
-        return self.output(self.embed(windows, extras))[:, 0]
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.output(self.embed(windows))[:, 0]
 
-    def embed(self, windows: Tensor, extras: Tensor | None = None) -> Tensor:
+    def embed(self, windows: Tensor) -> Tensor:
         """The last hidden layer, ``(batch, hidden_units)``."""
-        hidden = self._drop(Convolutions.apply(windows, *self.weights, *self.biases))
-        if extras is not None:
-            hidden = torch.cat([hidden, extras], dim=1)
-        return self.dense[1](self._drop(self.dense[0](hidden).relu_())).relu_()
-
-    def _drop(self, hidden: Tensor) -> Tensor:
-        """Dropout from four draws to a random word. Torch's own takes a tenth of a step."""
-        if not (self.training and self.dropout):
-            return hidden
-        words = hidden.new_empty((hidden.numel() + 3) // 4, dtype=torch.int64).random_(
-            -(2**63), None
-        )
-        draws = words.view(torch.int16)[: hidden.numel()].view_as(hidden)
-        kept = draws >= min(round(self.dropout * 2**16), 2**16 - 1) - 2**15
-        return hidden * kept.to(hidden.dtype).div_(1 - self.dropout)
+        mean = windows.mean(1, keepdim=True)
+        if self.compress_above:
+            windows = torch.asinh((windows - mean) / self.compress_above)
+        # As a channels-last image one pixel high, which a CPU convolves and pools much faster.
+        image = windows[:, None].permute(0, 3, 1, 2)
+        for number, layer in enumerate(self.convolutions):
+            weight, padding = layer.weight[:, :, None], (0, *layer.padding)  # type: ignore[index, misc]
+            image = functional.conv2d(image, weight, layer.bias, padding=padding)  # type: ignore[arg-type]
+            if number in _POOLED:
+                image = functional.max_pool2d(image, (1, 3), (1, 2))
+            image = image.relu()
+        hidden = self.dropout(image.permute(0, 2, 3, 1).flatten(1))
+        if self.posture:  # a distance, so it does not depend on how the badge hangs
+            hidden = torch.cat([hidden, torch.asinh(mean.norm(dim=2) / POSTURE_SCALE)], dim=1)
+        return self.dense[1](self.dropout(self.dense[0](hidden).relu())).relu()

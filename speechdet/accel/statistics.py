@@ -10,6 +10,7 @@ _BAND_EDGES = np.array([1, 2, 3, 5, 7, 10, 14, 19, 25, 31]) / 31
 _DIRECTIONS = 3
 _QUANTILES = np.array([0.1, 0.5, 0.9, 1.0])
 _FLOOR = 1e-3
+POSTURE_SCALE = 0.3  # of the recording's, beyond which a distance from its centre is compressed
 
 
 def window_statistics(windows: np.ndarray) -> np.ndarray:
@@ -31,7 +32,9 @@ def window_statistics(windows: np.ndarray) -> np.ndarray:
         sizes = np.sort(np.einsum("wcf,wcf->wf", change, change))
         columns.append(np.sqrt(sizes[:, np.rint(_QUANTILES * (frames - order - 1)).astype(int)]))
     logarithms = np.log(np.hstack(columns) + _FLOOR)
-    return np.hstack([logarithms, np.arcsinh(np.linalg.norm(mean, axis=1) / 0.3)], dtype=np.float32)
+    return np.hstack(
+        [logarithms, np.arcsinh(np.linalg.norm(mean, axis=1) / POSTURE_SCALE)], dtype=np.float32
+    )
 
 
 def _main_powers(band: np.ndarray) -> np.ndarray:

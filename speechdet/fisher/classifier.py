@@ -32,9 +32,6 @@ class WindowClassifier(nn.Module):
             it. 0 leaves it out.
     """
 
-    mirror_columns: Tensor
-    mirror_signs: Tensor
-
     def __init__(
         self,
         track_length: int,
@@ -55,9 +52,8 @@ class WindowClassifier(nn.Module):
         self.columns = (slice(layout.DESCRIPTOR.start, hog_start), slice(hog_start + skipped, None))
         inputs = layout.descriptor_size(track_length) - skipped
         self.copies = 1 + mirror
-        columns, signs = map(torch.from_numpy, layout.mirror(track_length, appearance))
-        self.register_buffer("mirror_columns", columns, persistent=False)
-        self.register_buffer("mirror_signs", signs, persistent=False)
+        # Not buffers, since weight averaging would round an index to another.
+        self._mirror = [torch.from_numpy(part) for part in layout.mirror(track_length, appearance)]
         self.projection = Projection(inputs, pca_dimensions, standardise=False, whiten=True)
         mixture = DiagonalMixture(components, self.projection.outputs)
         self.fisher = FisherVector(mixture, normalisation, SOFTENING)
@@ -73,7 +69,8 @@ class WindowClassifier(nn.Module):
         used = torch.cat([rows[:, part] for part in self.columns], dim=1).to(self.weight)
         if self.copies == 1:
             return used
-        mirrored = used.gather(1, self.mirror_columns.expand_as(used)) * self.mirror_signs
+        columns, signs = (part.to(used.device) for part in self._mirror)
+        mirrored = used.gather(1, columns.expand_as(used)) * signs
         return torch.stack([used, mirrored], dim=1).flatten(0, 1)
 
     def project(self, rows: Tensor) -> Tensor:

@@ -57,7 +57,10 @@ class FisherVector(nn.Module):
         """
         if offsets is None:
             offsets = torch.tensor([0, len(descriptors)], device=descriptors.device)
-        components, dimensions = self.mixture.means.shape
+        terms, (components, dimensions) = self.mixture.terms(), self.mixture.means.shape
+        if torch.compiler.is_exporting():  # which can neither check nor divide the bags
+            statistics = self.mixture.statistics(descriptors, offsets, terms)
+            return self.encode(statistics, terms).values.view(len(offsets) - 1, -1)
         ordered = (
             offsets[0] >= 0 and offsets[-1] <= len(descriptors) and (offsets.diff() >= 0).all()
         )
@@ -67,7 +70,6 @@ class FisherVector(nn.Module):
                 f"{dimensions}) and offsets that ascend within the rows."
             )
         vectors = descriptors.new_zeros(len(offsets) - 1, components, 2 * dimensions)
-        terms = self.mixture.terms()
         # Without bags there is still one pass, which ties the result to the parameters.
         for bags in batch_slices(offsets.diff(), chunk_rows(descriptors.device)) or [slice(0, 0)]:
             edges = offsets[bags.start : bags.stop + 1]
@@ -92,7 +94,7 @@ class FisherVector(nn.Module):
 
         deviations = torch.addcmul(sums, counts, means, value=-1)
         squared_deviations = torch.addcmul(squares, means, sums + deviations, value=-1)
-        sizes = statistics.total(counts[:, 0])[statistics.bags]
+        sizes = statistics.total(counts[:, 0]).clamp_min(0.5)[statistics.bags]  # if a bag is empty
         factors = (mixture.weights.rsqrt()[components] / sizes)[:, None]
         gains = scales * factors
         for_spreads = torch.addcmul(

@@ -4,13 +4,12 @@ import math
 from typing import NamedTuple
 
 import torch
-from sklearn.cluster import kmeans_plusplus
 from torch import Tensor, nn
 
 from framescore.distributed import shard, sum_over_ranks
 from framescore.errors import InputError
 from framescore.progress import track
-from speechdet.fisher.statistics import Blocks, chunk_rows, collect
+from speechdet.fisher.statistics import Blocks, chunk_rows, collect, sum_densely
 
 SEEDING_ROWS_PER_COMPONENT = 16
 MIN_COUNT = 2  # a component with fewer descriptors has no variance to estimate
@@ -87,16 +86,21 @@ class DiagonalMixture(nn.Module):
         Returns:
             Blocks of width ``1 + 2 * dimensions``, with x measured from their centre.
         """
-        terms = terms or self.terms()
+        terms, shape = terms or self.terms(), (len(offsets) - 1, len(self.logits))
+        if torch.compiler.is_exporting():
+            powers = _powers(descriptors, terms.centre)
+            weighted = (powers @ terms.coefficients.T).softmax(1)[..., None] * powers[:, None]
+            return sum_densely(weighted, offsets[:-1], offsets[1:])
         powers = _powers(descriptors[int(offsets[0]) : int(offsets[-1])], terms.centre)
         rows, components, posteriors, _ = _posteriors(powers @ terms.coefficients.T)
         bags = torch.repeat_interleave(offsets.diff()).index_select(0, rows)
-        shape = (len(offsets) - 1, len(self.logits))
         return collect(powers, rows, bags, components, shape, posteriors)
 
     @torch.no_grad()
     def initialise(self, descriptors: Tensor, seed: int = 0) -> None:
         """Spread the components over ``(rows, dimensions)`` descriptors by k-means++."""
+        from sklearn.cluster import kmeans_plusplus  # slow to import, and scoring needs none
+
         components = len(self.logits)
         if len(descriptors) < self.fewest_rows:
             raise InputError(
@@ -141,8 +145,9 @@ class DiagonalMixture(nn.Module):
         return history
 
     def terms(self) -> Terms:
-        """They take as long as encoding 100 descriptors, so a mixture at rest keeps them."""
-        if torch.is_grad_enabled() and any(each.requires_grad for each in self.parameters()):
+        """The terms of the log-density, cached while the parameters are unchanged."""
+        learns = torch.is_grad_enabled() and any(each.requires_grad for each in self.parameters())
+        if learns or torch.compiler.is_exporting():
             return self._derive_terms()
         state = torch.cat([each.detach().flatten() for each in self.parameters()])
         if not (self._known and _same(self._known[0], state)):

@@ -84,8 +84,19 @@ def expand_ranges(starts: Tensor, stops: Tensor) -> tuple[Tensor, Tensor]:
 
 def merge(statistics: Blocks, starts: Tensor, stops: Tensor) -> Blocks:
     """Return the statistics of new bags, the i-th joining old bags ``starts[i]:stops[i]``."""
+    if torch.compiler.is_exporting():
+        return sum_densely(statistics.values.unflatten(0, statistics.shape), starts, stops)
     first = torch.searchsorted(statistics.bags, starts.contiguous())
     last = torch.searchsorted(statistics.bags, stops.contiguous())
     rows, bags = expand_ranges(first, last)
     shape = (len(starts), statistics.shape[1])
     return collect(statistics.values, rows, bags, statistics.components[rows], shape)
+
+
+def sum_densely(rows: Tensor, starts: Tensor, stops: Tensor) -> Blocks:
+    """Sum ranges of ``(rows, components, width)`` into every block, for export's fixed shapes."""
+    numbers = torch.arange(len(rows), device=rows.device)
+    members = (starts[:, None] <= numbers) & (numbers < stops[:, None])
+    sums, width = torch.einsum("br,rcw->bcw", members.to(rows), rows).flatten(0, 1), rows.shape[1]
+    blocks = torch.arange(len(sums), device=rows.device)
+    return Blocks(blocks // width, blocks % width, sums, (len(starts), width))

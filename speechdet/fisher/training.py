@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,14 +12,17 @@ from torch import Tensor
 from framescore.distributed import shard
 from framescore.errors import InputError
 from framescore.progress import track
+from framescore.recordings.examples import Example
 from framescore.recordings.recording import Recording
 from framescore.recordings.splits import deal_folds
 from framescore.stream import Bags
 from speechdet.fisher import svm
 from speechdet.fisher.classifier import WindowClassifier
 from speechdet.fisher.matrix import BlockMatrix
+from speechdet.fisher.predictor import INPUT, FisherPredictor
 from speechdet.fisher.statistics import chunk_rows
 from speechdet.fisher.windows import Cells, Timeline, WindowBatch, join
+from speechdet.labels import NAME
 
 FOLDS = 4
 
@@ -41,6 +46,20 @@ class LabelledWindows:
     owners: np.ndarray
     centres: np.ndarray
     speaking: np.ndarray
+
+    @classmethod
+    def of(cls, predictor: FisherPredictor, examples: Sequence[Example], hop: Fraction) -> Self:
+        """The windows, ``hop`` seconds apart, that have a label and the person in view."""
+        cells, target, parts = predictor.classifier.cells, predictor.target, []
+        for owner, example in enumerate(examples):
+            grid = target.grid(bags := example.inputs[INPUT], hop)
+            labels = target.on(example.labels[NAME], grid).values[:, 0]
+            usable = ~np.isnan(labels) & predictor.visible(Timeline(bags, cells), grid.times)
+            parts.append((np.full(usable.sum(), owner), grid.times[usable], labels[usable] == 1))
+        recordings, columns = [e.recording for e in examples], zip(*parts, strict=True)
+        return cls(
+            recordings, lambda i: examples[i].inputs[INPUT], cells, *map(np.concatenate, columns)
+        )
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -111,8 +130,8 @@ def fit_mixture(
 @torch.no_grad()
 def fit_svm(
     classifier: WindowClassifier, windows: LabelledWindows, costs: Sequence[float]
-) -> svm.Selection:
-    """Set the classifier's linear layer to the SVM whose C does best on held-out people."""
+) -> tuple[svm.Selection, float]:
+    """Set the linear layer to the SVM whose C does best on held-out people, and give its loss."""
     device = classifier.weight.device
     matrix = BlockMatrix(len(windows), *classifier.weight.shape)
     for owner in track(shard(windows.used()), "Encoding windows"):
@@ -122,7 +141,8 @@ def fit_svm(
             matrix.add(first, classifier.vectors(batch))
             first += len(batch.spans)
     labels, folds = (torch.from_numpy(a).to(device) for a in (windows.speaking, windows.folds()))
-    selection = svm.select(matrix.gram(device), labels, folds, costs)
+    selection = svm.select(gram := matrix.gram(device), labels, folds, costs)
     classifier.weight.copy_(matrix.combine(selection.coefficients))
     classifier.bias.copy_(selection.coefficients.sum())
-    return selection
+    decisions = gram @ selection.coefficients.to(gram) + classifier.bias
+    return selection, float((1 - (2 * labels - 1) * decisions).relu().square().mean())

@@ -18,6 +18,7 @@ from emotion.bottleneck import data
 from emotion.bottleneck.augmentation import change_tempo, change_voice
 from emotion.bottleneck.extractor import Extractor
 from emotion.bottleneck.network import PhoneHead
+from emotion.bottleneck.phones import Phones
 from emotion.bottleneck.schedule import Phase
 from emotion.bottleneck.source import at_rate
 from emotion.demo import speech
@@ -99,7 +100,7 @@ def test_evaluation_in_chunks_counts_the_same(manifest, trained, tmp_path, monke
 def test_one_stage_learns_at_a_time(trained):
     start, middle, end = (weights_at(trained, epoch) for epoch in (0, 1, 3))
     for name in filter(lambda name: name.endswith("weight"), end):
-        first = name.startswith("first")
+        first = name.startswith("predictor.first")
         assert torch.equal(start[name], middle[name]) != first
         assert torch.equal(middle[name], end[name]) == first
 
@@ -187,10 +188,12 @@ def test_a_frame_competes_within_its_own_language():
 def test_ranks_share_the_labelled_frames_in_small_pools(manifest, trained, monkeypatch, phase):
     model = load_model(trained)
     model.phase = phase
-    examples = prepare(read_manifest(manifest)[3:5], Cache(), model.sources, model.label_sources)
-    labelled = [model.labelled(example) for example in examples]
+    examples = prepare(read_manifest(manifest)[3:5], Cache(), model.sources, {"phones": Phones(1)})
+    labelled = [data.labelled_frames(model, example) for example in examples]
     with torch.no_grad():
-        inputs = torch.cat([model.training_inputs(torch.tensor(each)) for each, _ in labelled])
+        inputs = torch.cat(
+            [data.training_inputs(model, torch.tensor(each)) for each, _ in labelled]
+        )
     classes = torch.tensor(np.concatenate([each for _, each in labelled]))
     monkeypatch.setattr(data, "PIECE_FRAMES", 133)  # six pieces a recording
     monkeypatch.setattr(data, "POOL_VALUES", 266 * inputs.shape[1])
@@ -199,7 +202,7 @@ def test_ranks_share_the_labelled_frames_in_small_pools(manifest, trained, monke
     drawn = []
     for rank in range(2):
         monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
-        batches = list(data.FrameBatches(model, examples, batch_size=38, augmentation=0))
+        batches = list(data.FrameBatches(model, examples, 38, augmentation=0, epoch=lambda: 0))
         assert len(batches) == 21
         for rows, targets, _ in batches:
             nearest = torch.cdist(rows, inputs).argmin(dim=1)
@@ -213,8 +216,8 @@ def test_labels_follow_their_clock(manifest, trained):
     model, recording = load_model(trained), read_manifest(manifest)[0]
     late = replace(recording.files["phones"], offset=Fraction(1, 2))
     rows = [recording, replace(recording, files={**recording.files, "phones": late})]
-    examples = prepare(rows, Cache(), model.sources, model.label_sources)
-    plain, shifted = (model.labelled(example)[1] for example in examples)
+    examples = prepare(rows, Cache(), model.sources, {"phones": Phones(1)})
+    plain, shifted = (data.labelled_frames(model, example)[1] for example in examples)
     assert (shifted[:49] == -1).all() and (shifted[50:] == plain[:-50]).all()
 
 

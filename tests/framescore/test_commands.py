@@ -132,10 +132,10 @@ def test_score_overwrites_nothing_unasked(model, badges, tmp_path):
 def test_bad_checkpoints_end_in_a_message(model, tmp_path, capsys, fault, message):
     stored, path = torch.load(model, weights_only=True), tmp_path / "bad.ckpt"
     ours = stored["framescore"]
-    ours["format_version"] = 99 if fault == "newer" else 1
+    ours["format_version"] = 99 if fault == "newer" else 2
     stored["extra"] = Fraction(1, 2) if fault == "object" else None
     if "foreign" in fault:
-        spec = ours["model"]["init_args"]["source"] if "source" in fault else ours["model"]
+        spec = ours["predictor"]["init_args"]["source"] if "source" in fault else ours["predictor"]
         spec["class_path"] = "this.Foreign"
     torch.save(stored, path)
     if fault == "cut":
@@ -188,7 +188,7 @@ def test_fit_names_every_bad_file_before_any_member_trains(badges, tmp_path):
     with pytest.raises(InputError) as raised:
         fit("speechdet/fusion", edited(badges, tmp_path / "m.csv", spoil), tmp_path / "runs")
     assert all(name in str(raised.value) for name in ("gone.csv", "words.csv", "empty.mp4"))
-    assert not (tmp_path / "runs").exists()
+    assert not (tmp_path / "runs/members").exists()
 
 
 def test_a_sweep_never_touches_held_out_rows(skin, tmp_path):

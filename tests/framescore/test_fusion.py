@@ -68,7 +68,7 @@ def test_fusion_reaches_what_its_members_allow(corpus, tmp_path, capsys):
 
 def test_a_member_that_memorises_is_not_trusted(corpus, tmp_path):
     model = fit(fusion(corpus, "a", "private"), corpus, tmp_path, "--data.validation_share=0")
-    torch.save(load_model(model).members["private"].checkpoint(), tmp_path / "private.ckpt")
+    torch.save(load_model(model).structure["members"]["private"], tmp_path / "private.ckpt")
     run(["score", str(tmp_path / "private.ckpt"), f"--manifest={corpus}", f"--out={tmp_path}"])
     truth = pd.read_csv(corpus.parent / "arousal_0.csv").c0
     assert pd.read_csv(tmp_path / "p0.csv").arousal.corr(truth) > 0.99
@@ -111,8 +111,8 @@ def test_the_logistic_head_stays_calibrated_without_a_member():
     evidence = labels[:, None] + rng.normal(size=(20_000, 2))
     inputs = torch.tensor(3 * evidence).sigmoid()  # overconfident members
     present = torch.ones(20_000, 2, dtype=torch.bool)
-    head = LinearHead({0: [0], 1: [1]}, logistic=True, cautious=False).requires_grad_(False)
-    head.fit([(inputs, present, torch.tensor(labels).double())])
+    head = LinearHead({0: [0], 1: [1]}, logistic=True).requires_grad_(False)
+    head.fit([(inputs, present, torch.tensor(labels).double())], cautious=False)
     oracle = LogisticRegression(C=np.inf).fit(evidence, labels).predict_proba(evidence)[:, 1]
     np.testing.assert_allclose(head(inputs, present), oracle, atol=2e-3)
     present[:, 1] = False

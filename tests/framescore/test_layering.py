@@ -18,13 +18,6 @@ LAYERS = (
     {"training", "checks", "report", "corpora"},
     {"commands", "__main__"},
 )
-UNFINISHED = (
-    "framescore.training",
-    "framescore.predictors",
-    "framescore.evaluation.results",
-    "emotion.regression",
-    "emotion.bottleneck",
-)
 
 
 @cache
@@ -62,7 +55,10 @@ def test_packages_import_only_the_core_and_themselves():
 
 
 def test_the_core_names_no_module_of_a_task():
-    for path in (ROOT / "framescore").rglob("*.py"):
+    # The migration lists the names that stored files hold.
+    for path in set((ROOT / "framescore").rglob("*.py")) - {
+        ROOT / "framescore/predictors/migration.py"
+    }:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 assert node.value.partition(".")[0] not in PACKAGES[1:], path
@@ -73,7 +69,7 @@ def test_the_core_imports_only_downwards():
         (module, name)
         for module, names in imports().items()
         for name in names
-        if module.startswith("framescore") and not module.startswith(UNFINISHED)
+        if module.startswith("framescore")
         if layer_of(name) > layer_of(module)
         or (part_of(name) == "training" and part_of(module) in ("checks", "report", "corpora"))
     ]
@@ -85,7 +81,7 @@ def test_no_file_imports_in_a_circle():
     edges = [[name in imports()[module] for name in modules] for module in modules]
     count, labels = connected_components(np.array(edges), connection="strong")
     circles = [modules[labels == n].tolist() for n in range(count) if (labels == n).sum() > 1]
-    assert not [c for c in circles if not all(module.startswith(UNFINISHED) for module in c)]
+    assert not circles
 
 
 @pytest.mark.parametrize("package", PACKAGES)

@@ -17,7 +17,8 @@ from framescore import InputError, Recording
 from framescore.media.video import write_video
 from framescore.recordings import content, fingerprints
 from framescore.recordings.cache import Cache
-from framescore.recordings.provenance import Seen, overlap, record, refuse_copies, refuse_overlap
+from framescore.recordings.provenance import overlap, record, refuse_copies, refuse_overlap
+from framescore.recordings.recording import Seen
 from framescore.role_files import Layout, RoleFile
 from framescore.specs import digest
 

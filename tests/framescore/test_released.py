@@ -67,7 +67,7 @@ def test_a_released_extractor_gives_the_features_that_it_did(tmp_path):
 def test_a_setting_newer_than_the_checkpoint_cannot_be_switched_on(badges, tmp_path):
     fusion = read_checkpoint(RELEASED / "0.1.0/speechdet.ckpt")["framescore"]
     write_checkpoint(member := fusion["structure"]["members"]["video"], tmp_path / "video.ckpt")
-    settings = member["framescore"]["model"]["init_args"] | {"mirror": True}
+    settings = member["framescore"]["module"]["init_args"] | {"mirror": True}
     config = write_config(tmp_path / "c.yaml", "speechdet.FisherVectorSVM", **settings)
     with pytest.raises(InputError, match="differ in mirror"):
         lightning(

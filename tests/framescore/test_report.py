@@ -16,13 +16,13 @@ from sklearn.metrics import roc_auc_score
 from framescore.commands.main import run
 from framescore.errors import InputError
 from framescore.evaluation.metrics import Outcome, summarise
-from framescore.evaluation.results import write_json, write_results
 from framescore.recordings.recording import Recording
 from framescore.report import figures
 from framescore.report.charts import SIDE, Axis
 from framescore.report.comparison import System, difference
 from framescore.report.sections import read_sections
 from framescore.stream import Stream
+from framescore.training.results import write_json, write_results
 
 
 def simulate(noise, seed=0, people=8, frames=200, column="speaking"):

@@ -12,63 +12,28 @@ from framescore.commands.main import run
 from framescore.predictors.checkpoint import load_model
 from framescore.predictors.forest import Forest
 from framescore.stream import Stream
-from speechdet import AccelCNN
+from speechdet import AccelPredictor
 from speechdet.accel.augmentation import random_mixing
 from speechdet.accel.network import AccelNet
 from speechdet.accel.statistics import window_statistics
 
 
-def with_conv1d(net):
-    """The same weights in the layers of the paper's caption."""
-    layers = [nn.Conv1d(3, 24, 5)]
-    layers += [nn.Conv1d(a, b, 3, padding=1) for a, b in ((24, 64), (64, 96), (96, 96), (96, 64))]
-    weights, biases = [weight.permute(2, 1, 0) for weight in net.weights], list(net.biases)
-
-    def forward(windows):
-        signal = windows.mT
-        for number, (layer, weight, bias) in enumerate(zip(layers, weights, biases, strict=True)):
-            signal = torch.func.functional_call(
-                layer, {"weight": weight, "bias": bias}, signal
-            ).relu()
-            signal = nn.MaxPool1d(3, 2)(signal) if number in (0, 1, 4) else signal
-        assert signal.shape[1:] == (64, 6)
-        hidden = net.dense[1](net.dense[0](signal.mT.flatten(1)).relu()).relu()
-        return net.output(hidden)[:, 0]
-
-    return forward
-
-
-def test_the_network_equals_conv1d_in_values_and_gradients():
-    torch.manual_seed(0)
-    net, windows = AccelNet().double().eval(), torch.randn(5, 60, 3, dtype=torch.float64)
-    ours, plain = net(windows), with_conv1d(net)(windows)
-    torch.testing.assert_close(ours, plain)
-    gradients = [
-        torch.autograd.grad(y.square().sum(), list(net.parameters())) for y in (ours, plain)
-    ]
-    torch.testing.assert_close(*gradients)
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = AccelNet(dropout=0.3)._drop(torch.ones(4001, 49))
-    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.005)
-    assert dropped.mean() == pytest.approx(1, abs=0.01)
-
-
-def test_bursts_learn_exactly_as_single_steps_do(badges, tmp_path):
-    """A step limit that is never reached makes the Trainer take the steps one by one."""
-    fixed = ["--model.dropout=0", "--model.rotate=0", "--model.gain=0"]
-    fixed += ["--trainer.max_epochs=1", "--data.batch_size=8"]
-    burst = fit("speechdet/accel", badges, tmp_path, *fixed)
-    single = fit("speechdet/accel", badges, tmp_path, *fixed, "--trainer.max_steps=999")
-    torch.testing.assert_close(
-        load_model(burst).state_dict(), load_model(single).state_dict(), atol=1e-4, rtol=0
-    )
+def test_the_network_is_the_papers_stack_of_layers():
+    net, windows = AccelNet(compress_above=None, posture=False).eval(), torch.randn(5, 60, 3)
+    signal = windows.mT
+    for number, layer in enumerate(net.convolutions):
+        signal = (
+            nn.MaxPool1d(3, 2)(layer(signal).relu())
+            if number in (0, 1, 4)
+            else layer(signal).relu()
+        )
+    assert signal.shape[1:] == (64, 6)
+    hidden = net.dense[1](net.dense[0](signal.mT.flatten(1)).relu()).relu()
+    torch.testing.assert_close(net(windows), net.output(hidden)[:, 0])
 
 
 def test_the_sequence_model_gains_from_turns_and_skips_gaps(badges, tmp_path):
-    args = ["--folds=2", "--trainer.max_epochs=16"]
+    args = ["--folds=2", "--trainer.max_epochs=16", "--model.trees=0"]
     alone = crossval("speechdet/accel", badges, tmp_path / "alone", *args)
     joined = crossval("speechdet/accel_sequence", badges, tmp_path / "joined", *args)
     assert pooled(joined, "speaking") > pooled(alone, "speaking") > 0.8
@@ -95,9 +60,7 @@ def test_mixings_are_uniform_rotations_of_every_sensor_alike():
 
 @pytest.mark.parametrize(("span", "hop"), [(1, 1), (3, 3), (1, 0.5)])
 def test_a_score_depends_only_on_the_three_seconds_around_it(span, hop):
-    model = AccelCNN(span_seconds=span, hop_seconds=hop)
-    model.structure = {"channels": {"accel": ["x", "y", "z"]}}
-    model.build()
+    model = AccelPredictor(span_seconds=span, hop_seconds=hop)
     rate = int(model.sources["accel"].rate_hz)
     values = np.random.default_rng(0).normal(size=(900 * rate, 3)).astype(np.float32)
     changed = values.copy()

@@ -1,0 +1,142 @@
+"""Training recordings on a regressor's frames, with the curves that it is to learn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from emotion.context import pad_context
+from emotion.regression.predictor import ContextPredictor
+from framescore.distributed import gather, say
+from framescore.errors import InputError, listing
+from framescore.predictors.base import nearest_values
+from framescore.predictors.windows import Windows
+from framescore.progress import track
+from framescore.recordings.examples import Example
+from framescore.recordings.source import NO_SPEECH_SECONDS
+from framescore.resample import align
+from framescore.stream import Grid, Stream
+from framescore.tables.reading import column_name
+
+# Of the usual variance, added to each recording's, so that a flat curve's jitter is not blown up.
+_VARIANCE_FLOOR = 0.1
+
+
+@dataclass(frozen=True)
+class Rated:
+    """One training recording on the model's frames. It holds no file open.
+
+    Attributes:
+        id: Its name.
+        group: Its people's.
+        grid: Its frames' times.
+        features: ``(frames, channels)``, with gaps held.
+        standardised: The same before PCA, if the model has trees to read them.
+        usable: ``(frames,)``: whether to train on a frame.
+        targets: For each dimension, ``(frames, outputs)`` with NaN where there is no rating.
+        valid: ``(frames,)``: whether a frame has features.
+        gold: The gold standard of each dimension that has one.
+    """
+
+    id: str
+    group: str
+    grid: Grid
+    features: Tensor
+    standardised: Tensor
+    usable: Tensor
+    targets: dict[str, Tensor]
+    valid: np.ndarray
+    gold: dict[str, Stream]
+
+    def later_targets(self, name: str, delay_frames: int) -> Tensor:
+        """For each frame, the ratings given ``delay_frames`` later; NaN where it is not usable."""
+        padded = functional.pad(self.targets[name], (0, 0, 0, delay_frames), value=torch.nan)
+        return padded[delay_frames:].where(self.usable[:, None], torch.nan)
+
+
+def check_labels(predictor: ContextPredictor, examples: Sequence[Example]) -> None:
+    """Refuse recordings that lack what the settings ask for. Every rank checks them all."""
+    for example in examples:
+        labels = example.labels
+        if "speech" in example.label_sources and "speech" not in labels:
+            raise InputError(f"`speech_only` needs audio, and {example.recording.id} has none.")
+        for name in labels.keys() & predictor.raters.keys():
+            _wanted(predictor, example, labels, name)
+    for name in filter(predictor.raters.get, predictor.raters):
+        if any(set(e.recording.files) & {name, f"{name}_raters"} == {name} for e in examples):
+            say(f"Where no single raters' {name} is given, its gold standard is learned.")
+
+
+def read_rated(
+    predictor: ContextPredictor, examples: Sequence[Example], standardise: bool
+) -> list[Rated]:
+    """The recordings that have any features. Every rank calls it."""
+    rated, device = [], predictor.device
+    for example in track(examples, "Reading features"):
+        matrix, labels = predictor.matrix(predictor.inputs_of(example)), example.labels
+        grid, usable = matrix.grid, matrix.valid
+        if (pauses := predictor.pauses_of(example)) is not None:  # such as a dead microphone's
+            usable = usable & (nearest_values(pauses, grid) < NO_SPEECH_SECONDS / 2)
+        if not usable.any():
+            continue
+        if "speech" in labels:
+            usable = usable & (align(labels["speech"], grid).values[:, 0] > 0.5)
+        targets, gold = {}, {}
+        for name, size in zip(predictor.stages, predictor.sizes, strict=True):
+            values = np.full((len(grid), size), np.nan)
+            if name in labels:
+                values[:] = align(_wanted(predictor, example, labels, name), grid).values
+                gold[name] = replace(labels[name], values=labels[name].values.copy())
+            targets[name] = torch.from_numpy(values).to(device)
+        recording, features = example.recording, predictor.features_of(matrix)
+        mask = torch.from_numpy(usable).to(device)
+        rated.append(
+            Rated(recording.id, recording.group, grid, *features, mask, targets, matrix.valid, gold)
+        )
+    for name in predictor.stages if standardise else ():
+        _standardise([recording.targets[name] for recording in rated])
+    return rated
+
+
+def context_windows(predictor: ContextPredictor, rated: Sequence[Rated]) -> Windows:
+    """Every rated frame's context and targets."""
+    pieces, context = [], predictor.longest_context
+    for recording in rated:
+        stages = predictor.stages.items()
+        targets = torch.cat([recording.later_targets(n, s.delay_frames) for n, s in stages], dim=1)
+        (firsts,) = targets.isfinite().any(1).nonzero(as_tuple=True)
+        pieces.append((pad_context(recording.features, context), firsts, targets[firsts].float()))
+    return Windows(pieces, context, predictor.device)
+
+
+def _wanted(
+    predictor: ContextPredictor, example: Example, labels: dict[str, Stream], name: str
+) -> Stream:
+    """The curves to learn: the chosen raters', or the gold standard."""
+    role, chosen = f"{name}_raters", predictor.raters[name]
+    if not chosen or role not in labels:
+        return labels[name]
+    curves = labels[role]
+    known = dict(zip(curves.names, curves.names, strict=True))
+    known |= {str(number): rater for number, rater in enumerate(curves.names, 1)}
+    if absent := [rater for rater in chosen if column_name(str(rater)) not in known]:
+        raise InputError(
+            f"{example.recording.files[role].path}: no rater {listing(absent)}. It has "
+            f"{listing(curves.names)}, numbered from 1. Change `raters`."
+        )
+    return curves.select(tuple(known[column_name(str(rater))] for rater in chosen))
+
+
+def _standardise(ratings: Sequence[Tensor]) -> None:
+    """Standardise each recording's ``(frames, outputs)`` in place, as its features are.
+
+    Such features cannot tell a recording's level or range, and whoever used the widest range
+    would otherwise outweigh the rest. Every rank calls it, with its own recordings.
+    """
+    variances = [curves.sub_(curves.nanmean(0)).square().nanmean(0) for curves in ratings]
+    usual = torch.stack(gather([variance.cpu() for variance in variances])).nanmean(0)
+    for curves, variance in zip(ratings, variances, strict=True):
+        curves /= (variance + _VARIANCE_FLOOR * usual.to(variance)).sqrt().clamp_min(1e-12)

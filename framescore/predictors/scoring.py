@@ -1,0 +1,128 @@
+"""From a model and raw files or arrays to scores, with no config, labels or Lightning."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from framescore.errors import InputError, listing
+from framescore.lazy import resolve
+from framescore.predictors.base import Predictor
+from framescore.predictors.checkpoint import load_model
+from framescore.progress import track
+from framescore.recordings.cache import Cache
+from framescore.recordings.examples import prepare, require_files
+from framescore.recordings.recording import Recording
+from framescore.registry import role_of
+from framescore.role_files import RoleFile
+from framescore.stream import Stream, fraction
+
+
+def score(model: Any, **inputs: Any) -> pd.DataFrame:
+    """One recording's scores, as the table that `framescore score` writes.
+
+    Args:
+        model: A shipped model's name, a checkpoint's path, or a loaded or trained model.
+        inputs: By role, a path or ``(values, rate_hz)``. ``ROLE_key`` picks one column, person or
+            channel of a shared file.
+
+    Returns:
+        ``time`` and a column for each score, NaN where there is none; ``attrs["reason"]`` says
+        why. If the input holds several people, a first column has each one's ``key``.
+    """
+    predictor = as_predictor(model)
+    keys = {n.removesuffix("_key"): str(inputs.pop(n)) for n in list(inputs) if n.endswith("_key")}
+    require_roles(predictor, [*inputs, *keys])
+    with TemporaryDirectory(prefix="framescore-") as scratch:
+        try:
+            files = {r: _file(r, given, keys.get(r), Path(scratch)) for r, given in inputs.items()}
+            whole = Recording("", "", "", files).with_layouts(predictor.layouts(), hints=True)
+            parts = people_in(predictor, [whole])
+            results = list(score_recordings(predictor, parts))
+        except InputError as fault:
+            raise InputError(str(fault).replace(scratch + os.sep, "")) from None
+    tables = []
+    for part, scores in zip(parts, results, strict=True):
+        scores = scores or Stream(np.empty((0, len(predictor.target.names))), fraction(1))
+        key = {"key": part.id.removeprefix("_")} if len(parts) > 1 else {}
+        columns = dict(zip(predictor.target.names, scores.values.T, strict=True))
+        tables.append(pd.DataFrame(key | {"time": scores.times.round(6)} | columns))
+    table = pd.concat(tables, ignore_index=True)
+    table.attrs["reason"] = "; ".join(dict.fromkeys(s.reason for s in results if s and s.reason))
+    return table
+
+
+def as_predictor(model: Any) -> Predictor:
+    """The predictor of a name, a path or a LightningModule, ready to score."""
+    found = (
+        load_model(model)
+        if isinstance(model, str | os.PathLike)
+        else getattr(model, "predictor", model)
+    )
+    origin = f"{model}: " * isinstance(model, str | os.PathLike)
+    if not isinstance(found, Predictor):
+        raise InputError(f"{origin}{type(found).__name__} gives no scores. Use `extract`.")
+    if not found.fitted:
+        raise InputError(f"{origin}{type(found).__name__} is untrained. Fit it first.")
+    if isinstance(model, nn.Module):
+        model.eval()
+    return found
+
+
+def require_roles(predictor: Predictor, roles: Sequence[str]) -> None:
+    known = {
+        r for source in predictor.sources.values() for r in (*source.roles, *source.optional_roles)
+    }
+    if unused := set(roles) - known:
+        raise InputError(
+            f"The model reads {listing(sorted(known))}, not {listing(sorted(unused))}."
+        )
+
+
+def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Recording]:
+    """A recording for each person or channel of those that have a shared file with no key."""
+    sources = list(predictor.sources.values())
+    if not any(source.available(r) for r in recordings for source in sources):
+        needs = dict.fromkeys(" and ".join(s.roles or s.optional_roles[:1]) for s in sources)
+        raise InputError(f"The model reads {listing(needs)}, not these.")
+    require_files(recordings, sources)
+    for source in sources:
+        recordings = [
+            p for r in recordings for p in (source.parts(r) if source.available(r) else [r])
+        ]
+    return list(recordings)
+
+
+def score_recordings(
+    predictor: Predictor, recordings: Sequence[Recording]
+) -> Iterator[Stream | None]:
+    """Each one's scores, through a private cache, which leaves no copy of anyone's data behind."""
+    with TemporaryDirectory(prefix="framescore-") as scratch:
+        for example in track(prepare(recordings, Cache(scratch), predictor.sources, {}), "Scoring"):
+            yield predictor.score(example)
+
+
+def _file(role: str, given: Any, key: str | None, scratch: Path) -> RoleFile:
+    if isinstance(given, str | os.PathLike):
+        return RoleFile(Path(given), role, key)
+    try:
+        table, rate_hz = given if isinstance(given, tuple) else ()
+        values, rate = np.asarray(table), fraction(rate_hz)
+        if values.dtype.kind not in "fiu" or not values.size or not values.ndim or rate <= 0:
+            raise ValueError
+    except (TypeError, ValueError):
+        raise InputError(f"Give `{role}` as a path, or as (array of numbers, rate_hz).") from None
+    stem = scratch / f"the {role} array"
+    if write := role_of(role).write:
+        return RoleFile(resolve(write)(stem, values, rate), role, key)
+    stem.touch()  # the cache is private, so the name is enough to key on
+    names = tuple(str(name).lower() for name in getattr(table, "columns", ()))
+    samples = Stream(values.reshape(len(values), -1), rate, names=names)
+    if key and key.lower() not in samples.names:
+        raise InputError(f"{stem}: no column {key}. It has {listing(samples.names)}.")
+    return RoleFile(stem, role, samples=samples.select((key.lower(),)) if key else samples)

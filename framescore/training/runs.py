@@ -1,0 +1,104 @@
+"""A run's folder, and the Trainer that writes to it."""
+
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import Callback, Checkpoint
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins.io import CheckpointIO, TorchCheckpointIO
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from framescore.distributed import is_rank_zero
+from framescore.errors import InputError
+from framescore.files import write_text
+from framescore.predictors.checkpoint import read_checkpoint, write_checkpoint
+
+RESUME_FILE = "checkpoints/last.ckpt"
+CONFIG_FILE = "config.yaml"
+_LOGS = "lightning_logs"
+
+
+class RunFolder(Callback):
+    """Where one run writes: ``path`` if given, or else a new ``version_N`` under ``root``."""
+
+    def __init__(self, root: Path | str, config: str, path: Path | None = None) -> None:
+        self.root, self.config, self._path = Path(root), config, path
+
+    @property
+    def path(self) -> Path:
+        """Only rank 0 writes, so only it claims a folder, when it first needs one."""
+        if not self._path and is_rank_zero():
+            numbers = (
+                p.name.removeprefix("version_") for p in (self.root / _LOGS).glob("version_*")
+            )
+            for number in count(max((int(n) + 1 for n in numbers if n.isdigit()), default=0)):
+                try:
+                    (path := self.root / _LOGS / f"version_{number}").mkdir(parents=True)
+                except FileExistsError:  # another run has just taken it
+                    continue
+                self._path = path.absolute()
+                break
+        return self._path or self.root / _LOGS / "version_0"
+
+    def setup(self, trainer: Trainer, *_: Any, **_kwargs: Any) -> None:
+        if trainer.is_global_zero:
+            write_text(self.path / CONFIG_FILE, self.config)
+
+
+class _Logger(TensorBoardLogger):
+    """Lightning's gives one folder to runs that start together, or in one SLURM job."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(folder.root, _LOGS)
+        self.folder = folder
+
+    @property
+    def version(self) -> str:
+        return self.folder.path.name
+
+
+class _ResumePoint(Checkpoint):
+    """Everything needed to go on, rewritten after each epoch."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+
+    def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
+        trainer.save_checkpoint(self.folder.path / RESUME_FILE, weights_only=False)
+
+
+class _WholeFiles(TorchCheckpointIO):
+    """Checkpoints that a kill cannot leave half-written, and that hold no Python objects."""
+
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        write_checkpoint(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, *_args: Any, **_kwargs: Any) -> dict[str, Any]:
+        return read_checkpoint(path)
+
+
+def make_trainer(settings: Mapping[str, Any], folder: RunFolder, is_new: bool) -> Trainer:
+    """A Trainer that logs and saves in ``folder``, which ``is_new`` if it has yet to be claimed."""
+    settings = {**settings, "default_root_dir": folder.root}
+    if settings["accelerator"] == "auto":  # which could pick Apple's MPS
+        settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+    if settings["logger"] in (None, True):
+        settings["logger"] = _Logger(folder) if is_new else TensorBoardLogger(folder.path, "", "")
+    resumable = [_ResumePoint(folder)] * (settings["enable_checkpointing"] is not False)
+    settings["callbacks"] = [*as_list(settings["callbacks"]), folder, *resumable]
+    plugins = as_list(settings["plugins"])
+    settings["plugins"] = plugins + [_WholeFiles()] * all(
+        not isinstance(plugin, CheckpointIO) for plugin in plugins
+    )
+    try:
+        return Trainer(**settings)
+    except (MisconfigurationException, ValueError) as error:
+        raise InputError(f"The Trainer's settings do not work here: {error}") from None
+
+
+def as_list(some: Any) -> list[Any]:
+    return list(some) if isinstance(some, list) else [some] * (some is not None)
