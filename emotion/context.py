@@ -4,13 +4,14 @@ import math
 
 import torch
 from torch import Tensor
-from torchaudio.functional import create_dct
 
 
 def hamming_dct(frames: int, coefficients: int) -> Tensor:
     """The first DCT-II functions under a symmetric Hamming window, ``(coefficients, frames)``."""
+    position = torch.arange(frames, dtype=torch.float64) + 0.5
+    order = torch.arange(coefficients, dtype=torch.float64)[:, None]
     window = torch.hamming_window(frames, periodic=False, dtype=torch.float64)
-    return create_dct(coefficients, frames, norm=None).T * window / math.sqrt(2 * frames)
+    return math.sqrt(2 / frames) * torch.cos(math.pi * order * position / frames) * window
 
 
 def context_basis(frames: int, step: int = 1, coefficients: int | None = None) -> Tensor:
