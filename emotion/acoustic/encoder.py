@@ -35,9 +35,12 @@ class SpeechEncoder(AudioSource):
     Args:
         name: A model on the Hub, or a folder: Whisper, wav2vec 2.0, HuBERT, WavLM and their kin.
         layers: The transformer layer to read, from 1, or several to put side by side.
-        window_seconds: How much sound around each frame they are averaged over.
+        window_seconds: How much sound around each frame they are averaged over. With 0 they are
+            not averaged, and come 25 times a second.
         device: Where the encoder runs, such as `cuda`. A checkpoint does not keep it.
         fingerprint: The hash that the weights must have. A checkpoint sets it.
+        padded: Fill Whisper's input up to 30 s with silence, which is far slower on clips.
+            By default, only for a checkpoint from before this setting, which was trained so.
     """
 
     name: str = "openai/whisper-small"
@@ -45,9 +48,13 @@ class SpeechEncoder(AudioSource):
     window_seconds: float = 1.0
     device: str = "cpu"
     fingerprint: str | None = None
+    padded: bool | None = None
 
     def __post_init__(self) -> None:
-        check_window(self.window_seconds)
+        if self.padded is None:
+            object.__setattr__(self, "padded", self.fingerprint is not None)
+        if self.window_seconds:
+            check_window(self.window_seconds)
         layers = [self.layers] if isinstance(self.layers, int) else self.layers
         if min(layers, default=0) < 1:
             raise InputError(f"`layers` is {self.layers}, expected layer numbers from 1.")
@@ -76,18 +83,18 @@ class SpeechEncoder(AudioSource):
         )
         first = next(states := iter(states))
         names = tuple(f"layer{n}_{unit}" for n in encoder.layers for unit in range(first.shape[2]))
-        counted = (
-            np.pad(chunk.reshape(len(chunk), -1), ((0, 0), (0, 1)), constant_values=1)
-            for chunk in chain([first], states)
-        )
+        frames = (chunk.reshape(len(chunk), -1) for chunk in chain([first], states))
+        rate = Fraction(FRAME_RATE_HZ)
+        if not self.window_seconds:
+            return timed_chunks(frames, rate, 1 / (2 * rate), names)
+        counted = (np.pad(chunk, ((0, 0), (0, 1)), constant_values=1) for chunk in frames)
         sums = window_sums(counted, window_width(self.window_seconds, FRAME_RATE_HZ))
         kept = (rows[::KEPT_EVERY] for rows, _ in with_margins(sums, 100 * KEPT_EVERY, 0))
         means = (rows[:, :-1] / rows[:, -1:] for rows in kept)
-        rate = Fraction(FRAME_RATE_HZ)
         return timed_chunks(means, rate / KEPT_EVERY, 1 / (2 * rate), names)
 
     def _encoder(self) -> PretrainedEncoder:
-        encoder = _load(self.name, self.layers)
+        encoder = _load(self.name, self.layers, self.padded)
         if self.fingerprint not in (None, encoder.fingerprint):
             raise InputError(
                 f"{self.name}: its weights are not those that the model was trained with. "

@@ -27,9 +27,10 @@ class PretrainedEncoder:
     Args:
         name: A model on the Hugging Face Hub, or a folder.
         layers: The transformer layers to read, from 1. Later ones never run.
+        padded: Give Whisper 30 s at a time, filled up with silence.
     """
 
-    def __init__(self, name: str, layers: tuple[int, ...]) -> None:
+    def __init__(self, name: str, layers: tuple[int, ...], padded: bool) -> None:
         transformers = import_extra("transformers")
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()  # it lists every weight of an unused head
@@ -57,8 +58,8 @@ class PretrainedEncoder:
         for layer in layers:
             stack[layer - 1].register_forward_hook(self._keep)
         self.layers, self.rate = layers, int(self.prepare.sampling_rate)
-        # Whisper pads whatever it is given to 30 s.
-        self._fixed_samples = getattr(self.prepare, "n_samples", 0)
+        self._is_whisper = model.config.model_type == "whisper"
+        self._fixed_samples = self.prepare.n_samples if padded and self._is_whisper else 0
         self.step_seconds = (self._fixed_samples // self.rate or SPAN_SECONDS) - 2 * MARGIN_SECONDS
 
     def _keep(self, _layer: nn.Module, _inputs: Any, output: Any) -> None:
@@ -86,9 +87,20 @@ class PretrainedEncoder:
     @torch.inference_mode()
     def _encode(self, samples: np.ndarray) -> Tensor:
         """``(layers, the model's frames, width)``."""
-        inputs = self.prepare(samples, sampling_rate=self.rate, return_tensors="pt")
+        inputs = self.prepare(samples, sampling_rate=self.rate, return_tensors="pt", padding=False)
         self._outputs.clear()
-        self.network(**inputs.to(self.network.device))
+        inputs = inputs.to(self.network.device)
+        if not self._is_whisper:
+            self.network(**inputs)
+            return torch.cat(self._outputs)
+        # Whisper refuses any length but that of its table of positions, so the table is cut.
+        table, positions = self.network.embed_positions, inputs.input_features.shape[2] // 2
+        self.network.embed_positions = nn.Embedding.from_pretrained(table.weight[:positions])
+        self.network.config.max_source_positions = positions
+        try:
+            self.network(**inputs)
+        finally:
+            self.network.embed_positions = table
         return torch.cat(self._outputs)
 
 

@@ -111,7 +111,7 @@ def test_layers_are_those_of_the_whole_model(read, transformers, tiny, name):
     _, values = read(emotion.SpeechEncoder(name, [1, 2], window_seconds=10), samples)
     expected = whole_model_mean(transformers, name, samples, [1, 2])
     np.testing.assert_allclose(values[3], expected, atol=0.05 * expected.std())
-    layers = encoder._load(name, (1, 2)).network.encoder.layers
+    layers = encoder._load(name, (1, 2), False).network.encoder.layers
     assert len(layers) == 2
 
 
@@ -148,12 +148,31 @@ def test_a_long_recording_keeps_its_clock_at_any_level(read, request, model):
     assert times[change.argmax()] == pytest.approx(35.42)
 
 
+def test_whisper_is_given_no_padding(read, transformers, tiny_whisper):
+    samples = sound(2)
+    samples = (samples - samples.mean()) * 0.05 / samples.std()
+    times, values = read(emotion.SpeechEncoder(tiny_whisper, 1, window_seconds=0), samples)
+    np.testing.assert_allclose(times, 0.02 + np.arange(50) / 25)
+
+    network = transformers.WhisperModel.from_pretrained(tiny_whisper).encoder
+    bands = transformers.WhisperFeatureExtractor(chunk_length=2)(samples, sampling_rate=RATE)
+    gelu = torch.nn.functional.gelu
+    with torch.no_grad():
+        states = gelu(network.conv2(gelu(network.conv1(torch.tensor(bands.input_features))))).mT
+        states = network.layers[0](states + network.embed_positions.weight[:100], None)
+    np.testing.assert_allclose(values, states.reshape(50, 2, 8).mean(1), atol=1e-3)
+    padded = read(emotion.SpeechEncoder(tiny_whisper, 1, window_seconds=0, padded=True), samples)
+    assert padded[1].shape == values.shape and not np.allclose(padded[1], values, atol=1e-2)
+
+
 def test_a_checkpoint_keeps_the_weights_identity_and_no_device(read, transformers, tmp_path):
     name = save_wav2vec2(transformers, tmp_path / "model")
     stored = describe(emotion.SpeechEncoder(name, 2, device="meta"))
     rebuilt = rebuild(stored, Source)
     assert rebuilt.device == "cpu"
     assert digest(rebuilt) == digest(emotion.SpeechEncoder(name, [2]))
+    earlier = {key: value for key, value in stored["init_args"].items() if key != "padded"}
+    assert emotion.SpeechEncoder(**earlier).padded and not rebuilt.padded
 
     save_wav2vec2(transformers, tmp_path / "model", seed=1)
     encoder._load.cache_clear()
