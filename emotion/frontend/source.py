@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emotion.audio.degradation import degrade
 from emotion.audio.source import AudioSource, read_audio
 from emotion.frontend.features import NAMES, front_end_chunks
+from emotion.frontend.level import subtract_level
 from emotion.frontend.voice_activity import speech_frames
 from emotion.frontend.waveform import (
     BLOCK_FRAMES,
@@ -30,18 +32,25 @@ class FrontEnd(AudioSource):
     Args:
         subtract_mean: Subtract the recording's mean over its speech frames, as the bottleneck
             network expects.
+        subtract_level: Subtract from the bands only the level of the surrounding 3 s, so that the
+            spectrum keeps its tilt, and a clip gives much the same alone as in a long recording.
+        degradation: For training: above 0, the seed of a simulated room, noise and telephone line.
     """
 
     subtract_mean: bool = False
+    subtract_level: bool = False
+    degradation: int = 0
 
     reads_in_threads = True
 
     def read(self, recording: Recording) -> Iterator[Stream]:
-        with read_waveform(recording) as waveform:
+        with read_waveform(recording, self.degradation) as waveform:
             chunks = front_end_chunks(waveform)
             if waveform.frames > BLOCK_FRAMES:
                 blocks = math.ceil(waveform.frames / BLOCK_FRAMES)
                 chunks = track(chunks, f"Front end of {recording.id}", blocks)
+            if self.subtract_level:
+                chunks = subtract_level(chunks)
             if self.subtract_mean:
                 chunks = subtract_side_mean(chunks, speech_frames(waveform))
             yield from timed_chunks(chunks, FRAME_RATE, FIRST_CENTRE_SECONDS, NAMES)
@@ -59,10 +68,11 @@ class VoiceActivity(AudioSource):
         return timed_chunks([speech[:, None]], FRAME_RATE, FIRST_CENTRE_SECONDS, ("speech",))
 
 
-def read_waveform(recording: Recording) -> Waveform:
+def read_waveform(recording: Recording, degradation: int = 0) -> Waveform:
     """Decode a recording's audio to 8 kHz. Use the result as a context manager."""
     file = recording.files["audio"]
-    return Waveform(read_audio(file, RATE_HZ), file.path)
+    chunks = read_audio(file, RATE_HZ)
+    return Waveform(degrade(chunks, RATE_HZ, degradation) if degradation else chunks, file.path)
 
 
 def subtract_side_mean(chunks: Iterable[np.ndarray], speech: np.ndarray) -> Iterator[np.ndarray]:
