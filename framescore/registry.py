@@ -16,7 +16,7 @@ from framescore.lazy import resolve
 _GROUP = "framescore"
 _PROJECT_FILE = Path(__file__).parents[1] / "pyproject.toml"
 
-Section = Literal["roles", "extractors", "corpora", "papers", "demos"]
+Section = Literal["roles", "extractors", "corpora", "papers", "demos", "models"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,13 @@ class Extraction(NamedTuple):
     by_group: bool = False
 
 
+class ShippedModel(NamedTuple):
+    """A checkpoint that comes with a package, and one line on it for `framescore models`."""
+
+    file: Path
+    summary: str
+
+
 @dataclass(frozen=True)
 class Plugin:
     """What one package adds. Code is named as ``"module:name"``, and imported when it is needed.
@@ -72,6 +79,7 @@ class Plugin:
         corpora: A `Corpus` for each layout of `import` and `export`.
         papers: A `Paper` for each task of `paper`.
         demos: A `Demo` for each of those tasks that `demo` runs.
+        models: Trained models, by the names that stand wherever a checkpoint's path does.
     """
 
     package: str
@@ -81,6 +89,7 @@ class Plugin:
     corpora: Mapping[str, str] = field(default_factory=dict)
     papers: Mapping[str, str] = field(default_factory=dict)
     demos: Mapping[str, str] = field(default_factory=dict)
+    models: Mapping[str, ShippedModel] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not all(isinstance(target, str) and ":" in target for target in self.exports):

@@ -19,6 +19,7 @@ _COMMANDS = {
     "paper": ("paper:run", "run every system of a paper, and write the report"),
     "report": ("report:run", "show and compare results on one HTML page"),
     "score": ("score:run", "score raw files with a trained model"),
+    "models": ("models:run", "list the trained models that are installed"),
     "extract": ("extract:run", "write features for use elsewhere"),
     "import": ("importing:run", "write a manifest for a corpus in a known layout"),
     "export": ("exporting:run", "write scores in a corpus's own label format"),

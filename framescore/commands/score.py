@@ -14,18 +14,19 @@ from framescore.errors import InputError
 from framescore.evaluation.score_files import write_scores
 from framescore.predictors.scoring import as_predictor, people_in, require_roles, score_recordings
 from framescore.recordings.recording import Recording
+from framescore.shipped import choices
 
 _TURN_FORMATS = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
 
 
 def run(command: str, args: list[str]) -> None:
     parser = ArgumentParser(
-        prog=f"framescore {command}", description="Score raw files.", epilog=TABLE_HELP
+        prog=f"framescore {command}", description=f"Score raw files. {choices()}", epilog=TABLE_HELP
     )
-    parser.add_argument("model", type=Path, help="a model.ckpt")
+    parser.add_argument("model", nargs="?", help="a name from `framescore models`, or a model.ckpt")
     parser.add_argument("files", nargs="*", help="FILE... or, for one recording, ROLE=FILE...")
     parser.add_argument("--manifest", help="score every row of a manifest")
-    parser.add_argument("--out", type=Path, required=True, help="the folder for the score files")
+    parser.add_argument("--out", type=Path, help="the folder for the score files")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
     parser.add_argument("--turns", choices=_TURN_FORMATS, help="also write speaking turns")
     parser.add_argument("--threshold", type=float, help="for turns (default: from validation)")
@@ -34,6 +35,8 @@ def run(command: str, args: list[str]) -> None:
     tables, args = TableOptions.take(args)
     options = parser.parse_intermixed_args(args)
 
+    if not (options.model and (options.files or options.manifest) and options.out):
+        raise InputError(f"Expected `score MODEL FILE... --out DIR`. {choices()}")
     model = as_predictor(options.model)
     if options.turns and model.target.metric != "auc":
         raise InputError(f"{options.model}: `--turns` needs a model of speaking.")

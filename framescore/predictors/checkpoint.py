@@ -12,6 +12,7 @@ from framescore.errors import InputError
 from framescore.files import atomic
 from framescore.predictors.migration import migrate
 from framescore.predictors.stored import StoredModel
+from framescore.shipped import checkpoint_file, choices
 from framescore.specs import find_class, rebuild
 
 FORMAT_VERSION = 2
@@ -28,14 +29,14 @@ def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
 
 
 def read_checkpoint(path: Path | str) -> dict[str, Any]:
-    if not Path(path).is_file():
-        raise InputError(f"{path}: no such checkpoint file.")
+    file = checkpoint_file(path)
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(file, map_location="cpu", weights_only=True)
     except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, LookupError, ValueError):
         raise InputError(
             f"{path}: not a whole framescore checkpoint. It is cut short, another kind of file, or "
-            "holds Python objects. Copy it again, or use the model.ckpt that `fit` wrote."
+            "holds Python objects. Copy it again, or use the model.ckpt that `fit` wrote. "
+            + choices()
         ) from None
     try:
         current_record(checkpoint)
@@ -62,7 +63,7 @@ def load_model(checkpoint: Path | str | dict[str, Any], **arguments: Any) -> Any
     """A trained predictor or extractor on the CPU, ready to use.
 
     Args:
-        checkpoint: A file, or what it holds.
+        checkpoint: A shipped model's name, a file, or what a file holds.
         arguments: Settings that the file cannot hold, such as a ``network`` made in Python.
     """
     stored = checkpoint if isinstance(checkpoint, dict) else read_checkpoint(checkpoint)
