@@ -72,5 +72,5 @@ def same_network(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
     return _training(scale, folder, accelerator, dropout=0.5, **plain)
 
 
-def default(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
-    return _training(scale, folder, accelerator)
+def default(scale: int, folder: Path, accelerator: str = "cpu", compile: bool = False) -> Work:
+    return _training(scale, folder, accelerator, compile=compile)

@@ -94,13 +94,15 @@ class PlainStage(LightningModule):
         return torch.optim.AdamW(self.parameters(), 1e-3)
 
 
-def training(scale: int, folder: Path, accelerator: str = "cpu") -> Work:
+def training(scale: int, folder: Path, accelerator: str = "cpu", compile: bool = False) -> Work:
     """Ours includes running the first stage, to make the second one's inputs."""
     manifest, frames = volume.phones(folder, minutes := 2 * scale), 6000 * minutes
 
     def ours() -> Seconds:
         data = PhoneData(BATCH_SIZE, manifest=manifest, validation_share=0, cache_dir=folder)
-        return Seconds(sum(epoch_seconds(StackedBottleneck(), data, 2, accelerator, folder)))
+        return Seconds(
+            sum(epoch_seconds(StackedBottleneck(compile=compile), data, 2, accelerator, folder))
+        )
 
     def plain_stage(inputs: int) -> float:
         rows = TensorDataset(torch.randn(frames, inputs), torch.randint(CLASSES, (frames,)))

@@ -1,8 +1,9 @@
-"""The GPU tables: training against its peers on the same card, and then every preset.
+"""Every preset on a GPU: in full and mixed precision, compiled where it can be, and on the CPU.
 
     python -m benchmarks.gpu [PRESET...]
 
-Each preset is fitted to the demo's simulated corpora, and scored on the GPU and on the CPU.
+Each is fitted to the demo's simulated corpora, and its model scores on both devices. With no
+presets named, the training steps are first timed against their peers.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import io
 import json
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,14 +23,20 @@ from benchmarks import accel, bottleneck, fisher, regression
 from benchmarks.timing import DATA, best_seconds, duration
 from framescore import Predictor, load_model
 from framescore.commands import training
+from framescore.commands.main import run
 from framescore.recordings.cache import Cache
 from framescore.recordings.examples import Example
 from framescore.recordings.manifest import read_manifest
 from framescore.training.presets import preset_names
 
 EXTRACTOR = "emotion/bottleneck"
-NEEDS_DOWNLOAD = "emotion/audio_encoder"
+NEED_DOWNLOADS = ("emotion/audio_encoder", "speechdet/faces")
 DEVICE = "cuda"
+VARIANTS = {
+    "GPU": [f"--trainer.accelerator={DEVICE}"],
+    "bf16": [f"--trainer.accelerator={DEVICE}", "--trainer.precision=bf16-mixed"],
+    "CPU": ["--trainer.accelerator=cpu"],
+}
 
 
 def arguments(preset: str, extractor: Path | None) -> list[str]:
@@ -48,42 +56,65 @@ def fit_presets(presets: list[str], root: Path) -> None:
         "emotion": emotion.demo.corpus.simulate(root / "emotion"),
     }
     extractor = None
-    print("preset | fit, with features not yet cached (s) | scores, GPU against CPU")
+    print(
+        "preset", *(f"fit, {name} (s)" for name in VARIANTS), "scores, GPU against CPU", sep=" | "
+    )
     for preset in presets:
         manifest = manifests[preset.partition("/")[0]]
         if preset == EXTRACTOR:
             manifest = manifest.parent / "phones" / "manifest.csv"
         args = [f"--config={preset}", f"--data.manifest={manifest}", f"--data.cache_dir={root}"]
-        args += [f"--trainer.default_root_dir={root}", f"--trainer.accelerator={DEVICE}"]
         args += ["--trainer.enable_progress_bar=false", *arguments(preset, extractor)]
-        began = time.perf_counter()
+        cells, folders = [], []
         with contextlib.redirect_stdout(io.StringIO()):
-            checkpoint = training.run("fit", args) / "model.ckpt"
-        seconds, model, difference = time.perf_counter() - began, load_model(checkpoint), ""
-        if isinstance(model, Predictor):
+            run(["cache", "--fill", *args])
+            for variant in VARIANTS.values():
+                began = time.perf_counter()
+                folders.append(
+                    training.run(
+                        "fit", [*args, *variant, f"--trainer.default_root_dir={root / preset}"]
+                    )
+                )
+                cells.append(f"{time.perf_counter() - began:.1f}")
+        if isinstance(model := load_model(folders[0] / "model.ckpt"), Predictor):
             example = Example(read_manifest(manifest)[0], Cache(root), model.sources, {})
             on_cpu, on_gpu = model.score(example), model.to(DEVICE).score(example)
-            difference = f"{np.nanmax(np.abs(on_cpu.values - on_gpu.values)):.0e}"
+            cells.append(f"{np.nanmax(np.abs(on_cpu.values - on_gpu.values)):.0e}")
         else:
-            extractor = checkpoint
-        print(f"{preset} | {seconds:.1f} | {difference}", flush=True)
+            extractor = folders[0] / "model.ckpt"
+        print(preset, *cells, sep=" | ", flush=True)
 
 
 def compare_speeds(root: Path) -> None:
-    """The peers from scikit-learn run on the CPU."""
-    jobs = [(accel.same_network, 5), (accel.default, 5), (bottleneck.training, 10)]
-    jobs += [(regression.fit, 1)] + [(fisher.em, 1), (fisher.svms, 1)] * DATA.is_dir()
-    print("job | size | ours | peer | ratio")
-    for number, (job, scale) in enumerate(jobs):
+    """The peers from scikit-learn run on the CPU. Compiling itself is not counted."""
+    jobs = {
+        "the paper's CNN": (accel.same_network, 5),
+        "the default CNN": (accel.default, 5),
+        "the default CNN, compiled": (partial(accel.default, compile=True), 5),
+        "bottleneck": (bottleneck.training, 10),
+        "bottleneck, compiled": (partial(bottleneck.training, compile=True), 10),
+        "regressor": (regression.fit, 1),
+    }
+    jobs |= {"mixture": (fisher.em, 1), "SVMs": (fisher.svms, 1)} if DATA.is_dir() else {}
+    print("job | size | first run | ours | peer | ratio")
+    for number, (name, (job, scale)) in enumerate(jobs.items()):
         (folder := root / str(number)).mkdir()
-        work = job(scale, folder, DEVICE)
+        work, began = job(scale, folder, DEVICE), time.perf_counter()
+        work.ours()
+        first = time.perf_counter() - began
         ours, theirs = best_seconds({"ours": work.ours, "peer": work.theirs}, 2).values()
-        cells = [f"{job.__module__}:{job.__name__}", work.size, duration(ours)]
-        print(*cells, f"{work.peer}: {duration(theirs)}", f"{theirs / ours:.1f}x", sep=" | ")
+        cells = [
+            name,
+            work.size,
+            duration(first),
+            duration(ours),
+            f"{work.peer}: {duration(theirs)}",
+        ]
+        print(*cells, f"{theirs / ours:.1f}x", sep=" | ", flush=True)
 
 
 def main(presets: list[str]) -> None:
-    others = [name for name in preset_names() if name not in (EXTRACTOR, NEEDS_DOWNLOAD)]
+    others = [name for name in preset_names() if name not in (EXTRACTOR, *NEED_DOWNLOADS)]
     with TemporaryDirectory() as root:
         if not presets:
             compare_speeds(Path(root))

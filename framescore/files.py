@@ -9,6 +9,8 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import gettempdir
+from typing import IO
 
 PARTIAL_PREFIX = ".partial-"
 _LEAST_NOTED_BYTES = 2**22  # a smaller file is hashed about as quickly as its note is found
@@ -59,6 +61,11 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(temporary)
         elif os.path.exists(temporary):  # on a read-only disk, even unlinking nothing fails
             temporary.unlink()
+
+
+def write_spool(spool: IO[bytes], content: bytes | memoryview) -> None:
+    with writing(Path(gettempdir()), "set TMPDIR to another folder"):
+        spool.write(content)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -29,16 +29,17 @@ class KeepsSettings:
         named = list(_defaults(type(self)))
         return _defaults(type(self)) | dict(zip(named, args, strict=False)) | kwargs
 
-    def update_settings(self, **values: Any) -> None:
-        """Keep other values than those given, such as a file's content in place of its path."""
-        vars(self)["_arguments"] = (), self.settings() | values
+    def update_setting(self, name: str, value: Any) -> None:
+        """Keep another value than was given, such as a file's content in place of its path."""
+        if name in self.settings():
+            vars(self)["_arguments"] = (), self.settings() | {name: value}
 
-    def refuse_changed(self, names: Iterable[str], reason: str) -> None:
-        """Raise InputError if one of these settings, which would be ignored, is not its default."""
-        settings, defaults = self.settings(), _defaults(type(self))
-        for name in names:
-            if name in defaults and differences(settings[name], defaults[name]):
-                raise InputError(f"`{name}` has no effect {reason}. Leave it at {defaults[name]}.")
+
+def refuse_ignored(kind: type, reason: str, **settings: Any) -> None:
+    """Raise InputError if one of these settings of a class is not its default."""
+    for name, value in settings.items():
+        if differences(value, default := _defaults(kind)[name]):
+            raise InputError(f"`{name}` has no effect {reason}. Leave it at {default}.")
 
 
 def _defaults(kind: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from emotion.acoustic.descriptors import Group
 from emotion.acoustic.sliding import window_sums
 from emotion.frontend.waveform import SPOOL_MEMORY_BYTES
 from framescore.chunks import with_margins
+from framescore.files import write_spool
 
 POOLED_FRAMES = 4
 # Every window also holds this many of the recording's average frame. A few stray frames then
@@ -99,7 +100,7 @@ def window_statistics(
         for frames, _ in with_margins(terms, _CHUNK_ROWS * POOLED_FRAMES, 0):
             pooled = np.add.reduceat(frames, np.arange(0, len(frames), POOLED_FRAMES))
             totals += pooled.sum(axis=0)
-            spool.write(pooled.tobytes())
+            write_spool(spool, pooled.tobytes())
         average = layout.average(totals)
         spool.seek(0)
         stored = iter(lambda: spool.read(_CHUNK_ROWS * totals.nbytes), b"")

@@ -40,11 +40,13 @@ class FaceAppearance(Source):
             slowest video.
         face_pixels: The side of the square that the face is resized to.
         sketch_size: How many values the 50,976 are reduced to.
+        is_settled: Set by training, after which slower video is refused.
     """
 
     rate_hz: float = 25
     face_pixels: int = 96
     sketch_size: int = 1024
+    is_settled: bool = False
 
     roles = ("video",)
     optional_roles = ("landmarks", "boxes")
@@ -64,17 +66,22 @@ class FaceAppearance(Source):
                 )
 
     def settled(self, recordings: Sequence[Recording]) -> "FaceAppearance":
+        if self.is_settled:
+            return self
         videos = (each.files["video"].path for each in filter(self.available, recordings))
         slowest = min(sampled_rates(videos), default=self.rate_hz)
         is_too_slow = slowest < _LEAST_RATE_SHARE * self.rate_hz
-        return replace(self, rate_hz=max(slowest, 1)) if is_too_slow else self
+        return replace(
+            self, rate_hz=max(slowest, 1) if is_too_slow else self.rate_hz, is_settled=True
+        )
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         return (chunk for _, chunk in self.read_shared([recording]))
 
     def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream]]:
         video, rate = Video.open(recordings[0].files["video"].path), frame_rate(self.rate_hz)
-        video.require_rate(rate, _LEAST_RATE_SHARE)
+        if self.is_settled:
+            video.require_rate(rate, _LEAST_RATE_SHARE)
         frames = track(video.frames(rate), video.path.name, len(video.frame_numbers(rate)))
         people = [
             map(self._shorten, lgbp_top(cut_faces(each, video, copy, rate, self.face_pixels)))

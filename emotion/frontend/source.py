@@ -20,6 +20,7 @@ from emotion.frontend.waveform import (
     SPOOL_MEMORY_BYTES,
     Waveform,
 )
+from framescore.files import write_spool
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.stream import Stream, timed_chunks
@@ -90,7 +91,7 @@ def subtract_side_mean(chunks: Iterable[np.ndarray], speech: np.ndarray) -> Iter
             total = total + chunk[counted[first : first + len(chunk)]].sum(axis=0, dtype=np.float64)
             first += len(chunk)
             shapes.append(chunk.shape)
-            spool.write(chunk.tobytes())
+            write_spool(spool, chunk.tobytes())
         mean = (total / counted.sum()).astype(np.float32)
         spool.seek(0)
         for shape in shapes:

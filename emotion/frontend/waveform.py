@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from framescore.errors import InputError
+from framescore.files import write_spool
 
 RATE_HZ = 8000
 HOP = 80
@@ -65,7 +66,7 @@ class Waveform:
         self._spool = tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES)  # noqa: SIM115
         try:
             for chunk in chunks:
-                self._spool.write(np.ascontiguousarray(chunk, np.float32).data)
+                write_spool(self._spool, np.ascontiguousarray(chunk, np.float32).data)
             self.length = self._spool.tell() // _SAMPLE_BYTES
             if self.length < WINDOW:
                 raise InputError(

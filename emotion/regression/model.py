@@ -20,6 +20,7 @@ from framescore.predictors.windows import Windows
 from framescore.recordings.examples import Example
 from framescore.recordings.source import Source
 from framescore.recordings.splits import deal_folds
+from framescore.specs import refuse_ignored
 from framescore.stream import Stream, fraction, frames_in
 from framescore.training.scorer import Scorer
 
@@ -112,12 +113,12 @@ class ContextRegressor(Scorer):
         if saturate and not rescale:
             raise InputError("`saturate` needs `rescale`, which restores the ratings' spread.")
         if hidden_units:
-            self.refuse_changed(["trees"], "on a network")
+            refuse_ignored(ContextRegressor, "on a network", trees=trees)
             predictor: ContextPredictor = NetworkPredictor(hidden_units, **common)
         else:
-            self.refuse_changed(["learning_rate"], "without `hidden_units`")
+            refuse_ignored(ContextRegressor, "without `hidden_units`", learning_rate=learning_rate)
             predictor = LinearPredictor(trees, **common)
-        self.update_settings(extractor=predictor.settings()["extractor"])  # weights, not a path
+        self.update_setting("extractor", predictor.settings()["extractor"])  # weights, not a path
         labels: dict[str, Source] = {
             f"{n}_raters": RaterCurves(n) for n, some in predictor.raters.items() if some
         }
@@ -131,7 +132,7 @@ class ContextRegressor(Scorer):
     def measure(self, examples: Sequence[Example]) -> dict[str, Any]:
         first = next(iter(examples[0].inputs.values()))
         drift = next(iter(self.sources.values())).files(examples[0].recording)[0].drift
-        rate = fraction(self.predictor.settings()["rate_hz"] or first.rate * (1 + drift))
+        rate = fraction(self.predictor.rate_hz or first.rate * (1 + drift))
         return super().measure(examples) | {"rate": str(rate)}
 
     @cached_property

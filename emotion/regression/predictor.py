@@ -51,7 +51,7 @@ class ContextPredictor(Predictor):
             from emotion.bottleneck.source import BottleneckFeatures  # a slow import
 
             sources["bottleneck"] = BottleneckFeatures(extractor, rate_hz or 25.0)
-            self.update_settings(extractor=sources["bottleneck"].settings()["extractor"])
+            self.update_setting("extractor", sources["bottleneck"].settings()["extractor"])
         if not sources:
             raise InputError("This model needs `--model.extractor` or a `--model.source`.")
         super().__init__(sources, Ratings(dimensions))
@@ -59,7 +59,7 @@ class ContextPredictor(Predictor):
             raise InputError(
                 "`context_step`, `pca` and `dct_coefficients` must be above 0, like `rate_hz`."
             )
-        self.pca, self.gated, self.limit = pca, gated, limit_deviations
+        self.rate_hz, self.pca, self.gated, self.limit = rate_hz, pca, gated, limit_deviations
         self.normalise_recordings, self.context_seconds = normalise_recordings, context_seconds
         self.shape = ContextShape(context_step, dct_coefficients)
         chosen = by_name(raters or {}, self.target.names, "raters")
@@ -69,7 +69,7 @@ class ContextPredictor(Predictor):
         self.stages: Any = nn.ModuleDict(
             {name: OutputStage(list(some.values()) or [1.0]) for name, some in self.raters.items()}
         )
-        self.sizes = [len(stage.mix) for stage in self.stages.values()]
+        self.sizes = [max(1, len(some)) for some in self.raters.values()]
 
     def build(self) -> None:
         self.rate = Fraction(self.structure["rate"])

@@ -19,7 +19,7 @@ from framescore.stream import Stream, Timed
 
 PAUSES = "pauses"  # among a recording's inputs, the output of `Source.pauses`
 # A pause gets no scores if it is this many times the longest in training, and at least this long.
-_PAUSE_FACTOR, _SHORT_PAUSE_SECONDS = 3, 5.0
+_PAUSE_FACTOR, _SHORT_PAUSE_SECONDS = 3, 10.0
 
 
 class Predictor(StoredModel):

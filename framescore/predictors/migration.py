@@ -15,10 +15,10 @@ _PREDICTORS = {
     "framescore.LateFusion": "framescore.FusionPredictor",
 }
 # The buffers that are now a `Calibrated` module's chosen values.
-_NUMBERS = ("fitted", "threshold", "share", "ridge", "context_frames", "delay_frames")
-_NUMBERS += ("median_seconds", "middle", "reach", "gain", "shift", "penalty")
-_LISTS = ("calibration", "usable", "gains", "shifts")
-_TENSORS = ("children_of", "columns", "values")
+_PLAIN = {"fitted", "threshold", "share", "ridge", "context_frames", "delay_frames", "penalty"}
+_PLAIN |= {"median_seconds", "middle", "reach", "gain", "shift"}
+_PLAIN |= {"calibration", "usable", "gains", "shifts"}
+_TENSORS = {"children_of", "columns", "values"}
 
 
 def migrate(checkpoint: dict[str, Any]) -> None:
@@ -64,7 +64,7 @@ def _state(old: dict[str, Any], root: dict[str, Any], is_ours: bool) -> dict[str
         owner, _, name = f"predictor.{key}".rpartition(".")
         if not is_ours and key != "threshold":
             state[f"{owner}.{name}"] = tensor
-        elif name in _NUMBERS + _LISTS + _TENSORS:
+        elif name in _PLAIN | _TENSORS:
             owner = owner.removesuffix(".forest") if ".trees." in owner else owner
             chosen = state.setdefault(f"{owner}._extra_state", {})
             chosen[name] = tensor if name in _TENSORS else tensor.tolist()

@@ -1,6 +1,7 @@
 """From a model and raw files or arrays to scores, with no config, labels or Lightning."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -59,12 +60,9 @@ def score(model: Any, **inputs: Any) -> pd.DataFrame:
 
 def as_predictor(model: Any) -> Predictor:
     """The predictor of a name, a path or a LightningModule, ready to score."""
-    found = (
-        load_model(model)
-        if isinstance(model, str | os.PathLike)
-        else getattr(model, "predictor", model)
-    )
-    origin = f"{model}: " * isinstance(model, str | os.PathLike)
+    found, origin = getattr(model, "predictor", model), ""
+    if isinstance(model, str | os.PathLike):
+        found, origin = load_model(os.fspath(model)), f"{model}: "
     if not isinstance(found, Predictor):
         raise InputError(f"{origin}{type(found).__name__} gives no scores. Use `extract`.")
     if not found.fitted:
@@ -91,6 +89,13 @@ def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Rec
         needs = dict.fromkeys(" and ".join(s.roles or s.optional_roles[:1]) for s in sources)
         raise InputError(f"The model reads {listing(needs)}, not these.")
     require_files(recordings, sources)
+    rates = [[getattr(s, "rate_hz", 0) for s in (one, one.settled(recordings))] for one in sources]
+    if any(trained != found for trained, found in rates):
+        print(
+            "This checkpoint is too old to know its training videos' frame rate, so its scores are "
+            "right only for video at that rate. Fit it again to score any other.",
+            file=sys.stderr,
+        )
     for source in sources:
         recordings = [
             p for r in recordings for p in (source.parts(r) if source.available(r) else [r])

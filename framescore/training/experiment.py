@@ -98,7 +98,7 @@ class Experiment:
         self.model, self.data, self._trainer = made.model, made.data, made.trainer.as_dict()
         if self.model and (spec := self.options.model.get("init_args.network")):
             # A plain module does not know its arguments, and a checkpoint needs them.
-            self.model.settings()["network"].init_args = spec.as_dict().get("init_args", {})
+            self.model.predictor.network.init_args = spec.as_dict().get("init_args", {})
         if self.model and self.options.start_from:
             self.model.start_from(self.options.start_from)
         if made.get("optimizer"):

@@ -20,6 +20,7 @@ from framescore.predictors.windows import Windows
 from framescore.recordings.examples import Example
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
+from framescore.specs import refuse_ignored
 from framescore.stream import Stream
 from framescore.training.members import Member
 from framescore.training.module import TrainingModule
@@ -69,19 +70,29 @@ class LateFusion(Scorer):
             raise InputError("Each of `members` must be a preset's name or a config's path.")
         if unknown := set(options or ()) - set(members):
             raise InputError(f"`options` names {listing(unknown)}, which is not in `members`.")
+        self.configs = {name: (c, (options or {}).get(name, {})) for name, c in members.items()}
+        self.learning_rate_given = learning_rate
         self.folds, self.cautious, self.rescale = folds, cautious, rescale
         self._held_out: dict[str, dict[str, Stream]] = {}  # by recording, then by member
 
     @cached_property
     def members(self) -> list[Member]:
         """Their configs are read only to train: a checkpoint holds the members themselves."""
-        settings = self.settings()
-        options = settings["options"] or {}
-        members = [Member(n, c, options.get(n, {})) for n, c in settings["members"].items()]
-        if joined_target([m.target for leaf in members for m in leaf.leaves()]).metric == "auc":
-            self.refuse_changed(["hidden_units", "cautious", "rescale"], "on a logistic head")
+        members, head = (
+            [Member(n, *config) for n, config in self.configs.items()],
+            self.predictor.settings(),
+        )
+        if joined_target([m.target for each in members for m in each.leaves()]).metric == "auc":
+            unused: dict[str, Any] = {"cautious": self.cautious, "rescale": self.rescale}
+            refuse_ignored(
+                LateFusion, "on a logistic head", hidden_units=head["hidden_units"], **unused
+            )
         if not self.learning_rate:
-            self.refuse_changed(["context_seconds", "learning_rate"], "without `hidden_units`")
+            unused = {
+                "context_seconds": head["context_seconds"],
+                "learning_rate": self.learning_rate_given,
+            }
+            refuse_ignored(LateFusion, "without `hidden_units`", **unused)
         return members
 
     def leaves(self) -> list[TrainingModule]:

@@ -99,7 +99,7 @@ class AccelCNN(Scorer):
         self.log(f"{stage}/loss", cross_entropy(logits, labels.double()), sync_dist=True)
         self.log(f"{stage}/auc", self.window_auc, prog_bar=True)
 
-    test_step = validation_step
+    test_step = validation_step  # type: ignore[assignment]
 
     def predict_step(self, batch: Any, index: int) -> Any:
         if isinstance(batch, Example):

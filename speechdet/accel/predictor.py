@@ -13,6 +13,7 @@ from framescore.predictors.base import Predictor
 from framescore.predictors.forest import Forest
 from framescore.predictors.windows import Windows
 from framescore.resample import hold_missing, span_mean
+from framescore.specs import refuse_ignored
 from framescore.stream import Stream, Timed, frames_in
 from speechdet.accel.network import MIN_FRAMES, AccelNet
 from speechdet.accel.sequence import SequenceHead
@@ -73,10 +74,14 @@ class AccelPredictor(Predictor):
         if not 0 <= dropout < 1 or min(*widths, hidden_units) < 1:
             raise InputError("`dropout` must be a share, and every width at least 1.")
         if network is not None:
-            unused = ["widths", "hidden_units", "dropout", "compress_above", "context_seconds"]
-            self.refuse_changed(unused + ["posture"] * (not trees), "on a `network` of your own")
+            unused = {"widths": widths, "hidden_units": hidden_units, "dropout": dropout}
+            unused |= {"compress_above": compress_above, "context_seconds": context_seconds}
+            refuse_ignored(
+                AccelPredictor, "on your `network`", **unused, posture=posture or bool(trees)
+            )
         self.compress_above, self.posture = compress_above, posture
         self._layers = (widths, hidden_units, dropout, compress_above, posture)
+        self._has_cnn = network is None
         self.reach = frames_in(max(0, context_seconds) / 2, 1 / self.target.hop)
         if context_seconds and not self.reach:
             raise InputError("`context_seconds` has no effect below `hop_seconds`. Raise it.")
@@ -86,7 +91,7 @@ class AccelPredictor(Predictor):
 
     def build(self) -> None:
         channels = len(self.structure["channels"]["accel"])
-        if channels != 3 and self.settings()["network"] is None:
+        if channels != 3 and self._has_cnn:
             self.network = AccelNet(channels, self.frames, *self._layers)
 
     def forward(self, windows: Tensor) -> Tensor:

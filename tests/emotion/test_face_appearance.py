@@ -141,7 +141,8 @@ def test_training_lowers_the_rate_to_its_slowest_video_and_a_slower_one_is_refus
         write_video(tmp_path / f"{rate}.mp4", np.zeros((6, 32, 32), np.uint8), rate)
         clips[rate] = Recording.of_files("a", video=tmp_path / f"{rate}.mp4")
     source = FaceAppearance(face_pixels=32)
-    assert source.settled([clips[24], clips[60]]) == source
+    settled = source.settled([clips[24], clips[60]])
+    assert settled.rate_hz == source.rate_hz
     assert next(source.settled(list(clips.values())).read(clips[60])).rate == 15
     with pytest.raises(InputError, match=r"15\.mp4: 15 frames a second.*`rate_hz` set to 15"):
-        next(source.read(clips[15]))
+        next(settled.read(clips[15]))
