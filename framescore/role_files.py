@@ -1,5 +1,6 @@
 """One file of a recording, and how to read it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -22,15 +23,17 @@ class Layout:
         header: Whether the first row names the columns. Needed only if the names are numbers.
         speaking: Label values that mean speaking. Every other value means not speaking.
         missing: Values that mean no data.
+        day_first: Whether a date such as 04/03/2024 begins with the day.
     """
 
     columns: list[int | str] | None = None
     time_column: int | str | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "min"] | None = None
     rate_hz: float | None = None
     header: bool | None = None
     speaking: list[float | str] | None = None
     missing: list[float | str] | None = None
+    day_first: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,28 @@ class RoleFile:
     def option(self, name: str) -> str:
         """A field of ``Layout`` as a message spells it."""
         return f"`--data.tables.{self.role}.{name}`"
+
+    def fitted(
+        self, fits: Callable[[int | str], object], has_rate: bool = True, has_unit: bool = True
+    ) -> "RoleFile":
+        """This file with only those hints that suit its table.
+
+        Args:
+            fits: Whether the table has a column.
+            has_rate: Whether it has a clock or a rate of its own.
+            has_unit: Whether that clock shows its unit.
+        """
+        layout, kept = self.layout, set(vars(self.layout))
+        if not self.layout_is_hint:
+            return self
+        if not all(map(fits, layout.columns or ())):
+            kept = {"time_column", "time_unit"} if isinstance(layout.time_column, str) else set()
+        if layout.time_column is None:
+            kept -= {"rate_hz" if has_rate else "", "time_unit" if has_unit else ""}
+        elif not fits(layout.time_column):
+            kept &= {"columns"} if all(isinstance(c, str) for c in layout.columns or ()) else set()
+        options = {name: getattr(layout, name) for name in kept.union(self.given_options)}
+        return replace(self, layout=Layout(**options))
 
     def on_clock(self, frames: Clocked) -> Clocked:
         """From the file's own clock to the recording's."""

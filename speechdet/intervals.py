@@ -9,12 +9,16 @@ import numpy as np
 from framescore.errors import InputError, listing
 from framescore.role_files import RoleFile
 from framescore.stream import Stream
-from framescore.tables.clock import epoch_unit, read_seconds, stem_and_unit
+from framescore.tables.clock import epoch_unit, read_seconds, stem_and_unit, time_columns
 from framescore.tables.columns import PERSON_NAMES, bare_name
-from framescore.tables.reading import Table, column_name, open_text
+from framescore.tables.table import Table, column_name
+from framescore.tables.text import open_text
 from speechdet.label_values import (
     NAME,
     STATE_WORDS,
+    as_words,
+    kinds,
+    needs_choice,
     rasterise,
     rasterise_values,
     speaking_values,
@@ -23,37 +27,43 @@ from speechdet.label_values import (
 
 _STARTS = ("start", "starttime", "begin", "begintime", "onset", "tmin", "xmin")
 _ENDS = ("end", "endtime", "stop", "stoptime", "offset", "tmax", "xmax")
-_STATES = (NAME, "isspeaking", "label", "labels", "class", "state", "status", "activity", "event")
+_DURATIONS = ("duration", "dur")
+_STATES = (
+    *(NAME, "isspeaking", "behavior", "behaviour", "label", "labels", "class", "state", "status"),
+    *("activity", "event"),
+)
 _TRANSCRIPTS = ("text", "transcript", "annotation", "utterance", "word")
+_RECORDINGS = ("observationid", "recording", "recordingid", "file", "filename", "uri", "videoid")
+_REMARKS = re.compile(r"comment|note|remark|descr|conf|score|prob|count|^n_|words|index")
+_LONG_TURN = 100  # shorter is no turn in milliseconds, and longer is a rare one in seconds
 
 
 def _stem_and_unit(name: str) -> tuple[str, str | None]:
     """ELAN's exports add the format, as in ``begin time - ss.msec``."""
-    return stem_and_unit(re.sub(r" - \S*ss\.msec?$", "", name))
+    return stem_and_unit(re.sub(r" - \S*ss\.ms(ec)?$", "_s", name))
 
 
-def _column_like(table: Table, stems: Sequence[str]) -> str | None:
+def _column_like(names: Iterable[str], stems: Sequence[str]) -> str | None:
     """The likeliest column with one of these names."""
-    found = {_stem_and_unit(name)[0]: name for name in reversed(table.order)}
+    found = {_stem_and_unit(name)[0]: name for name in reversed(list(names))}
     return next((found[stem] for stem in stems if stem in found), None)
 
 
 def table_turns(table: Table, file: RoleFile) -> Stream | None:
     """The turns that a table lists, or None if it has a row for each frame instead."""
-    table = table if table.has_header else _with_audacity_names(table, file)
-    start, end = _column_like(table, _STARTS), _column_like(table, _ENDS)
-    second = end or _column_like(table, ("duration", "dur"))
+    table = _paired_events(table) if table.has_header else _with_names(table, file)
+    start, end = _column_like(table.order, _STARTS), _column_like(table.order, _ENDS)
+    second = end or _column_like(table.order, _DURATIONS)
     if not start or not second:
         return None
     edges = _edges(table, file, start, second, is_duration=not end)
-    times = {start, second, *(name for name in table.order if " - " in name)}
-    texts = [name for name in table.filled if name not in times and not table.is_numeric(name)]
-    theirs, tier = _whose_rows(table, file, texts)
-    table, edges = replace(table, cells=table.cells[theirs]), edges[theirs]
-    named = table.require(file.layout.columns[0]) if file.layout.columns else None
-    text = tier or _column_like(table, _TRANSCRIPTS)
-    telling = (name for name in texts if name != text and STATE_WORDS & set(table.words(name)))
-    state = named or _column_like(table, _STATES) or next(telling, None)
+    times = (*_STARTS, *_ENDS, *_DURATIONS, "time")
+    others = [name for name in table.cells if _stem_and_unit(name)[0] not in times]
+    theirs, person, tier = _whose_rows(table, file, others)
+    others = [name for name in others if name != person]
+    text = tier or _column_like(others, _TRANSCRIPTS)
+    state = _state_column(table, file, [tier] if tier else others, text)
+    table, edges = table.rows(theirs), edges[theirs]
     if state and table.column(state).notna().any():
         values = speaking_values(table, file, state)
     elif text and table.column(text).notna().any():
@@ -61,38 +71,53 @@ def table_turns(table: Table, file: RoleFile) -> Stream | None:
         blank = "" if _is_unbroken(edges) else NAME
         values = transcript_values(file, [words or blank for words in table.words(text)])
     else:
-        values = np.ones(len(edges))
+        values = np.full(len(edges), not file.layout.speaking)
+    spoken = table.rows(values == 1)
+    unread = [name for name in others if name not in (state, text) and not tier]
+    _refuse_merging(spoken, file, unread, bool(person), bool(state or file.layout.speaking))
     return rasterise_values(file, edges, values)
 
 
 def _edges(table: Table, file: RoleFile, start: str, second: str, is_duration: bool) -> np.ndarray:
     """Every row's start and end in seconds, ``(rows, 2)``."""
-    stated, is_numeric = file.layout.time_unit or _stem_and_unit(start)[1], table.is_numeric(start)
-    unit = stated or (epoch_unit(table.numbers(start)) if is_numeric else "s")
-    edges = np.stack(
-        [read_seconds(table, name, _stem_and_unit(name)[1] or unit) for name in (start, second)], 1
+    unit = file.layout.time_unit or _stem_and_unit(table.titles[start])[1]
+    unit = unit or (epoch_unit(table.numbers(start)) if table.is_numeric(start) else "s")
+    starts, ends = (
+        read_seconds(table, n, _stem_and_unit(n)[1] or unit or "s") for n in (start, second)
     )
-    edges[:, 1] += edges[:, 0] if is_duration else 0
+    edges = np.stack([starts, ends + starts * is_duration], 1)
     bad = table.cells.index[~(edges[:, 0] <= edges[:, 1])]
     if line := table.lines[bad[0]] if len(bad) else table.cut_line:
         raise InputError(
             f"{file.path}: line {line} is cut short, lacks a start or an end, or ends before it "
             "starts. Correct or delete it."
         )
-    if is_numeric and not stated:
-        _refuse_milliseconds(file, edges)
+    usual = np.quantile(np.diff(edges), 0.5, method="lower") if len(edges) and not unit else 0
+    if usual >= _LONG_TURN * (10 if (edges % 1).any() else 1):
+        raise InputError(
+            f"{file.path}: read as seconds, a typical turn lasts {usual:g} s, so the times may be "
+            f"in milliseconds. Set {file.option('time_unit')} to ms or s."
+        )
     return edges
 
 
-def _whose_rows(table: Table, file: RoleFile, texts: list[str]) -> tuple[np.ndarray, str | None]:
-    """The mask of this person's rows, and their own column if each person has one."""
-    people = (name for name in table.order if bare_name(name) in PERSON_NAMES - {"id"} | {"tier"})
-    speaker = _column_like(table, ("speaker", "speakerid")) or next(people, None)
-    if speaker := speaker or (table.find("id") if file.key else None):
-        return _one_speaker(file, table.words(speaker)), None
-    if file.key and (tier := table.find(file.key)) in texts:
-        return table.cells[tier].notna().to_numpy(), tier
-    if file.key:
+def _whose_rows(
+    table: Table, file: RoleFile, others: list[str]
+) -> tuple[np.ndarray, str | None, str | None]:
+    """The mask of this person's rows, the column that names people, and any column of their own."""
+    people = [name for name in others if bare_name(name) in PERSON_NAMES - {"id"} | {"tier"}]
+    people.sort(key=lambda name: not name.startswith("speaker"))
+    texts = [name for name in others if not table.is_numeric(name)]
+    key = column_name(file.key or "")
+    if key in table.order and not table.is_numeric(key) and not people:
+        return table.column(key).notna().to_numpy(), None, key
+    likely = (*people, *texts, *(name for name in others if not people))
+    holding = [name for name in likely if key and key in table.words(name)]
+    if person := next(iter(holding or people), None):
+        return _one_speaker(file, table.words(person)), person, None
+    if key and len(table.cells):
+        if names := [n for name in texts for n in kinds(file, table.words(name), False)]:
+            raise _wrong_key(file, "names", names)
         raise InputError(
             f"{file.path}: no `speaker` column in which to find {file.key!r}, and no text under "
             "that name. Add one, or empty the manifest's `labels_key`."
@@ -100,7 +125,50 @@ def _whose_rows(table: Table, file: RoleFile, texts: list[str]) -> tuple[np.ndar
     written = table.cells[texts].notna()
     if len(texts) > 1 and not written.all().any() and written.any(axis="columns").all():
         raise _wrong_key(file, "has a column for each of", texts)
-    return np.ones(len(table.cells), bool), None
+    return np.ones(len(table.cells), bool), None, None
+
+
+def _state_column(table: Table, file: RoleFile, others: list[str], text: str | None) -> str | None:
+    """The column that says which rows are speech, unless the ``text`` does."""
+    if file.layout.columns:
+        return table.require(file.layout.columns[0])
+    named, listed = _column_like(others, _STATES), as_words(file.layout.speaking or ())
+    texts = [name for name in others if name != text and not table.is_numeric(name)]
+    if not listed:
+        return named or next((n for n in texts if STATE_WORDS & set(table.words(n))), None)
+    holding = (n for n in (named, text, *texts, *others) if n and listed & set(table.words(n)))
+    state = next(holding, named or text or (texts[0] if len(texts) == 1 else None))
+    if not state and len(table.cells):
+        raise InputError(
+            f"{file.path}: no column holds {listing(sorted(listed))}. Name the column of labels in "
+            f"{file.option('columns')}, or remove {file.option('speaking')}."
+        )
+    return None if state == text else state
+
+
+def _refuse_merging(
+    spoken: Table, file: RoleFile, unread: list[str], has_person: bool, has_state: bool
+) -> None:
+    """Refuse turns that a column tells apart, unless both whose and which they are is settled."""
+    for name in unread:
+        cells, is_number = spoken.words(name), spoken.is_numeric(name)
+        is_remark = bool(_REMARKS.search(name))
+        if _column_like([name], _RECORDINGS):
+            if 1 < len(set(cells)) < max(3, len(cells)):  # not a clip for each turn
+                raise _several_recordings(file, set(cells))
+        elif is_number and (has_person or is_remark or (spoken.numbers(name) % 1).any()):
+            continue  # a measurement
+        elif not (has_person and has_state) and (
+            names := kinds(file, cells, is_number or is_remark)
+        ):
+            raise needs_choice(file, f"column {name!r}", names)
+
+
+def _several_recordings(file: RoleFile, names: set[str]) -> InputError:
+    return InputError(
+        f"{file.path}: it covers several recordings ({listing(sorted(names))}). "
+        "Save one file for each."
+    )
 
 
 def _is_unbroken(edges: np.ndarray) -> bool:
@@ -108,27 +176,47 @@ def _is_unbroken(edges: np.ndarray) -> bool:
     return len(edges) > 0 and np.allclose(edges[1:, 0], edges[:-1, 1], rtol=0, atol=1e-4)
 
 
-def _with_audacity_names(table: Table, file: RoleFile) -> Table:
-    """Name the columns of ``start end [text]`` with no header, as Audacity writes labels."""
-    layout, order = file.layout, table.order
-    if layout.rate_hz or layout.time_column is not None or not 2 <= len(table.filled) <= 3:
+def _paired_events(table: Table) -> Table:
+    """A row for each turn, where a table has one for each START and STOP, as BORIS's does."""
+    texts = (name for name in table.cells if not table.is_numeric(name))
+    marks = next((n for n in texts if set(table.words(n)) - {"point"} == {"start", "stop"}), None)
+    if not marks or not (clocks := time_columns(table)):
         return table
-    if not all(map(table.is_numeric, order[:2])):
+    kind = [n for n in table.cells if bare_name(n) in (*PERSON_NAMES, *_STATES, *_RECORDINGS)]
+    events = table.cells.assign(**{marks: table.words(marks)})
+    rows = events.groupby([np.zeros(len(events)), *map(table.words, {*kind} - {marks, "id"})])
+    is_start, is_stop = (events[marks] == mark for mark in ("start", "stop"))
+    after, before = rows[marks].shift(-1), rows[marks].shift()
+    if (unpaired := is_start & (after != "stop") | is_stop & (before != "start")).any():
+        raise table.fault(marks, unpaired.to_numpy(), "but START and STOP rows must alternate.")
+    events = events.assign(start=events[clocks[0]], end=rows[clocks[0]].shift(-1))
+    cells = events[is_start].drop(columns=[marks, clocks[0]]).dropna(axis="columns", how="all")
+    return replace(table, cells=cells, order=tuple(cells), units=())
+
+
+def _with_names(table: Table, file: RoleFile) -> Table:
+    """Name ``[tier] start end [text]`` with no header, as Audacity, ELAN and NOVA write turns."""
+    if file.layout.rate_hz or file.layout.time_column is not None or table.order[0] != "0":
         return table
-    starts, ends = (table.numbers(name) for name in order[:2])
+    numbers = [name for name in table.cells if table.is_numeric(name)]
+    texts = [name for name in table.cells if name not in numbers]
+    stamps = [name for name in texts if all(re.search(r"\d:\d\d", c) for c in table.words(name))]
+    texts = [name for name in texts if name not in stamps]
+    if len(times := stamps if len(stamps) > 1 else numbers) < 2:
+        return table
+    starts, ends = (read_seconds(table, name) for name in times[:2])
+    if len(times) > 3 and np.allclose(ends, 1000 * starts):  # in seconds and in milliseconds
+        times, ends = times[::2], read_seconds(table, times[2])
     if np.isin(ends, (0, 1)).all() or (starts <= ends).mean() < 0.9:
         return table
-    names = ("start", "end", "speaker" if file.key else "text", *order[3:])[: len(order)]
-    cells = table.cells.rename(columns=dict(zip(order, names, strict=True)))
-    return replace(table, cells=cells, order=names)
-
-
-def _refuse_milliseconds(file: RoleFile, edges: np.ndarray) -> None:
-    if len(edges) >= 3 and (edges % 1 == 0).all() and (usual := np.median(np.diff(edges))) >= 300:
-        raise InputError(
-            f"{file.path}: read as seconds, a typical turn lasts {usual:g} s, so the times may be "
-            "in milliseconds. Set `data.tables.labels.time_unit`."
-        )
+    cells, names = table.cells, {times[0]: "start", times[1]: "end"}
+    if texts and int(texts[0]) < int(times[0]):  # ELAN, whose other numbers are times too
+        cells, names = cells[[*texts, *names]], names | {texts[0]: "tier"}
+    later = [name for name in texts if int(name) > int(times[1])]
+    if later or len(cells.columns) == 3:
+        names.setdefault((later or cells.columns[2:])[0], "text")
+    order = tuple(names.get(name, name) for name in table.order)
+    return replace(table, cells=cells.rename(columns=names), order=order)
 
 
 def _one_speaker(file: RoleFile, written: Iterable[str]) -> np.ndarray:
@@ -148,7 +236,7 @@ def _one_speaker(file: RoleFile, written: Iterable[str]) -> np.ndarray:
 def _wrong_key(file: RoleFile, holds: str, known: Sequence[str]) -> InputError:
     return InputError(
         f"{file.path}: it {holds} {listing(known)}{f', not {file.key!r}' if file.key else ''}. "
-        "Name one of them in the manifest's `labels_key` column."
+        f"Name one of them {file.key_remedy}."
     )
 
 
@@ -177,10 +265,7 @@ def rttm_turns(file: RoleFile) -> Stream:
             speakers.append(column_name(fields[7]))
             recordings.add(fields[1])
     if len(recordings) > 1:
-        raise InputError(
-            f"{file.path}: it covers several recordings ({listing(sorted(recordings))}). "
-            "Save one file for each."
-        )
+        raise _several_recordings(file, recordings)
     return rasterise(file, np.reshape(turns, (-1, 2))[_one_speaker(file, speakers)])
 
 
@@ -212,10 +297,12 @@ def elan_turns(file: RoleFile) -> Stream:
         raise _wrong_key(file, "has the tiers", list(tiers))
     annotations = tiers[chosen[0]]
     edges = np.array([each[:2] for each in annotations], float).reshape(-1, 2) / 1000
+    # The annotations' time 0 is this far into the master medium, which is the first.
+    edges += sum(float(m.get("TIME_ORIGIN") or 0) for m in document.media_descriptors[:1]) / 1000
     if not (edges[:, 0] <= edges[:, 1]).all():
         raise InputError(
             f"{file.path}: tier {chosen[0]!r} has annotations with no times of their own. "
-            "Name its parent tier in the manifest's `labels_key` column."
+            f"Name its parent tier {file.key_remedy}."
         )
     texts = [(each[2] or "").strip() or NAME for each in annotations]
     return rasterise_values(file, edges, transcript_values(file, texts))

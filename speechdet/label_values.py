@@ -1,29 +1,34 @@
 """What a label's number or text says about speech, and the share of every 10 ms that is speech."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import compress
 
 import numpy as np
 
 from framescore.errors import InputError, listing
 from framescore.role_files import RoleFile
 from framescore.stream import Stream
-from framescore.tables.clock import check_span
-from framescore.tables.reading import Table, column_name
+from framescore.tables.grid import check_span
+from framescore.tables.table import Table, column_name
 
 NAME = "speaking"
 _RASTER_HZ = 100
+_MAX_KINDS = 20
 _CHUNK = 2**18
-_YES = {"1", "1.0", "true", "yes", "y", NAME, "speech", "talking", "sounding"}
+_YES = {
+    *("1", "1.0", "true", "yes", "y", NAME, "speak", "speech", "talk", "talking", "sounding"),
+    *("speaking_audible", "speaking_not_audible"),  # AVA's
+}
 _NO = {
     *("0", "0.0", "false", "no", "n", "sil", "silence", "silent", "pause"),
     *(
         f"no{t}{space}{word}"
         for t in ("", "t", "n")
         for space in " -_"
-        for word in (NAME, "speech")
+        for word in (NAME, "speech", "talking")
     ),
     "nonspeech",
 }
@@ -38,18 +43,19 @@ def speaking_values(table: Table, file: RoleFile, name: str) -> np.ndarray:
     words, listed = table.words(name), file.layout.speaking
     if name in table.cells and table.cells[name].dtype.kind != "f" and table.is_numeric(name):
         words = replace(table, cells=table.cells.assign(**{name: table.numbers(name)})).words(name)
-    missing = {*table.blanks, *_as_words(file.layout.missing or ())}
-    yes = _as_words(listed) if listed else _YES
+    missing = {*table.blanks, *as_words(file.layout.missing or ())}
+    yes = as_words(listed) if listed else _YES
     meaning = {word: np.nan if word in missing else float(word in yes) for word in set(words)}
     if not listed and (other := sorted(meaning.keys() - missing - _YES - _NO)):
         raise InputError(
-            f"{file.path}: column {name!r} holds {listing(other, 6)}, but labels are 0 or 1. "
-            "List the values that mean speaking in `data.tables.labels.speaking`."
+            f"{file.path}: column {name!r} holds {listing(other, 6)}, but labels are 0 or 1. List "
+            f"which of {listing(sorted(meaning.keys() - missing), _MAX_KINDS)} mean speaking in "
+            f"{file.option('speaking')} or, if they are people, name one {file.key_remedy}."
         )
     return np.fromiter(map(meaning.get, words), np.float32, len(words))
 
 
-def _as_words(values: Sequence[float | str]) -> set[str]:
+def as_words(values: Sequence[float | str]) -> set[str]:
     words = {column_name(value) if isinstance(value, str) else f"{value:.15g}" for value in values}
     return words | {digit for word, digit in (("true", "1"), ("false", "0")) if word in words}
 
@@ -58,13 +64,38 @@ def transcript_values(file: RoleFile, texts: Sequence[str]) -> np.ndarray:
     """1 for text with words in it, 0 for none or only marks such as ``<laugh>``, or NaN."""
     words = [column_name(text) for text in texts]
     if file.layout.speaking:
-        yes = _as_words(file.layout.speaking)
+        yes = as_words(file.layout.speaking)
         speaks = [word in yes for word in words]
     else:
         silences = {"", *_SILENCES, *(_NO if set(words) <= {"", *_YES, *_NO} else ())}
         speaks = [_NOISE.sub("", word).strip() not in silences for word in words]
-    missing = _as_words(file.layout.missing or ())
+        if names := kinds(file, compress(words, speaks), may_be_words=True):
+            raise needs_choice(file, "its text", names)
+    missing = as_words(file.layout.missing or ())
     return np.where([word in missing for word in words], np.nan, speaks)
+
+
+def kinds(file: RoleFile, cells: Iterable[str], may_be_words: bool) -> list[str]:
+    """The people or behaviours that cells tell apart. Empty for one kind, prose or serial numbers.
+
+    Where ``may_be_words``, as in a transcript, only codes such as ``P1`` or much repetition count.
+    """
+    unknown = {"", *as_words(file.layout.missing or ())}
+    names = list(dict.fromkeys(cells := [cell for cell in cells if cell not in unknown]))
+    if len(names) < 2 or _YES.issuperset(names) or any(len(name.split()) > 3 for name in names):
+        return []
+    are_codes = all(re.fullmatch(r"[a-z]|\D+\d+", name) for name in names)
+    is_few, repeats = len(names) <= _MAX_KINDS, len(names) <= 0.75 * len(cells)
+    return (
+        names if (is_few and (repeats or are_codes) if may_be_words else is_few or repeats) else []
+    )
+
+
+def needs_choice(file: RoleFile, where: str, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"{file.path}: {where} tells apart {listing(names, _MAX_KINDS)}. If those are people, name "
+        f"one {file.key_remedy}. Otherwise list those that are speech in {file.option('speaking')}."
+    )
 
 
 def rasterise(file: RoleFile, intervals: np.ndarray) -> Stream:

@@ -14,8 +14,10 @@ from framescore.recordings.source import Source
 from framescore.resample import span_mean
 from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, Timed, fraction, hull
+from framescore.tables.clock import find_clock
 from framescore.tables.columns import choose_columns
-from framescore.tables.signals import one_person, open_table, place_rows
+from framescore.tables.reading import joined
+from framescore.tables.signals import one_person, open_blocks, place_rows
 from speechdet import intervals
 from speechdet.label_values import NAME, speaking_values
 
@@ -31,7 +33,7 @@ class SpeakingLabels(Source):
     """The share of each frame that is speech. Outside a list of intervals, nobody speaks."""
 
     roles = ("labels",)
-    version = 2
+    version = 3
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         file = recording.files["labels"]
@@ -39,14 +41,15 @@ class SpeakingLabels(Source):
 
 
 def _read_table(file: RoleFile) -> Stream:
-    table, file = open_table(file)
+    blocks, file = open_blocks(file)
+    table = joined(blocks)
     if (turns := intervals.table_turns(table, file)) is not None:
         return turns
-    table, file = one_person(table, file)
-    (name,) = choose_columns(table, file, one_channel=True)
+    blocks, file = one_person(iter([table]), file)
+    clock = find_clock(table := next(blocks), file)
+    (name,) = choose_columns(table, file, one_channel=True, clock=clock)
     values = speaking_values(table, file, name)[:, None]
-    # Without times, row i speaks for all of frame i, which begins at i / rate.
-    return place_rows(table, file, values, (NAME,), first_row_centre=Fraction(1, 2))
+    return place_rows(table, file, values, (NAME,))
 
 
 class Speaking(Target):

@@ -8,7 +8,8 @@ import numpy as np
 
 from framescore.corpora.draft import Draft
 from framescore.progress import track
-from framescore.tables.reading import Table, read_table
+from framescore.tables.reading import read_table
+from framescore.tables.table import Table
 
 Columns = dict[str, np.ndarray]
 # The words in a set's name that make it stand in for one of the paper's, the likeliest first.

@@ -25,8 +25,9 @@ from framescore.recordings.manifest import SPLITS
 from framescore.role_files import RoleFile
 from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.columns import choose_columns
-from framescore.tables.reading import Table, read_table
+from framescore.tables.reading import read_table
 from framescore.tables.signals import ZERO_ROW_CHANNELS
+from framescore.tables.table import Table
 
 RATE_HZ = 25
 FRAMES = 7501

@@ -23,8 +23,9 @@ from framescore.errors import InputError
 from framescore.names import stem_and_suffix
 from framescore.recordings.manifest import SPLITS
 from framescore.tables.clock import time_columns
-from framescore.tables.reading import Table, read_table
-from framescore.tables.signals import SEWA_COLUMNS
+from framescore.tables.devices import SEWA_COLUMNS
+from framescore.tables.reading import read_table
+from framescore.tables.table import Table
 
 RATE_HZ = 10
 _NAME = re.compile(r"(train|devel|test)_(?:([a-z]{2})_)?\d+", re.IGNORECASE)

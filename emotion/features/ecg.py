@@ -74,7 +74,7 @@ class EcgFeatures(Source):
             raise InputError(
                 f"{file.path}: {float(signal.rate):.4g} samples a second, expected a raw ECG of at "
                 f"least {MIN_SAMPLE_RATE_HZ}. If its times are not in seconds, set "
-                "`data.tables.ecg.time_unit`."
+                "`--data.tables.ecg.time_unit`."
             )
         yield from self.describe(signal)
 

@@ -10,9 +10,9 @@ from framescore.errors import InputError, listing
 from framescore.recordings.recording import Recording
 from framescore.role_files import RoleFile
 from framescore.stream import Stream
-from framescore.tables.clock import time_columns
-from framescore.tables.reading import Table
-from framescore.tables.signals import open_table, place_rows
+from framescore.tables.reading import joined
+from framescore.tables.signals import open_blocks, place_rows
+from framescore.tables.table import Table
 
 _COORDINATE = re.compile(r"([xy])_?(\d+)")
 CHUNK_FRAMES = 4096
@@ -21,9 +21,9 @@ _MAX_MISFIT = 0.3  # of the eyes' span; tracked faces are about 0.05 from the me
 
 def read_landmarks(file: RoleFile) -> Stream:
     """Complex points ``x + iy``, ``(frames, 49)``, at the table's rate; NaN for a lost face."""
-    table, file = open_table(file, single_precision=True)
+    table, file = _open_landmarks(file)
     names = _coordinate_columns(table, file)
-    table = _timed(_one_face(table, file.key), file)
+    table = _one_face(table, file)
     codes = np.array([v for v in file.layout.missing or () if not isinstance(v, str)], np.float32)
     points = np.empty((len(table.cells), len(MEAN_SHAPE)), np.complex64)
     for part, axis in zip((points.real, points.imag), np.split(np.array(names), 2), strict=True):
@@ -44,6 +44,13 @@ def read_landmarks(file: RoleFile) -> Stream:
     return place_rows(table, file, points, ())
 
 
+def _open_landmarks(file: RoleFile) -> tuple[Table, RoleFile]:
+    """The table without OpenFace's hundreds of columns of eyes, depth and action units."""
+    blocks, file = open_blocks(file)
+    needed = "." if file.layout.columns else r"^(?!eye_lmk|au\d|p_|z_|[xy]_\d+ \(2\))"
+    return joined(replace(b, cells=b.cells.filter(regex=needed).copy()) for b in blocks), file
+
+
 def chunks(points: np.ndarray) -> list[np.ndarray]:
     """A few frames at a time, since working on them takes several times their memory."""
     return np.split(points, range(CHUNK_FRAMES, len(points), CHUNK_FRAMES))
@@ -52,7 +59,7 @@ def chunks(points: np.ndarray) -> list[np.ndarray]:
 def split_by_face(recording: Recording) -> list[Recording]:
     """A recording for each face in its landmark table, unless its key has chosen one."""
     file = recording.files["landmarks"]
-    ids = [] if file.key else np.unique(_face_ids(open_table(file)[0])).tolist()
+    ids = [] if file.key else np.unique(_face_ids(_open_landmarks(file)[0])).tolist()
     return [recording.part("landmarks", key) for key in ids] if len(ids) > 1 else [recording]
 
 
@@ -66,7 +73,7 @@ def _coordinate_columns(table: Table, file: RoleFile) -> list[str]:
     if len(names) not in (2 * 49, 2 * 68):
         raise InputError(
             f"{file.path}: {len(names)} coordinate columns, expected x_0, x_1, ... and y_0, y_1, "
-            "... for 68 or 49 points. Name them, every x first, in `data.tables.landmarks.columns`."
+            f"... for 68 or 49 points. Name them, every x first, in {file.option('columns')}."
         )
     if not len(table.cells):
         raise InputError(f"{file.path}: the table has no rows. Run the face tracker again.")
@@ -79,8 +86,8 @@ def _face_ids(table: Table) -> np.ndarray:
     return ids.str.strip().str.removesuffix(".0").to_numpy(str)
 
 
-def _one_face(table: Table, key: str | None) -> Table:
-    ids = _face_ids(table)
+def _one_face(table: Table, file: RoleFile) -> Table:
+    ids, key = _face_ids(table), file.key
     known = np.unique(ids).tolist()
     if key is None and len(known) == 1:
         return table
@@ -88,16 +95,6 @@ def _one_face(table: Table, key: str | None) -> Table:
         problem = "several faces" if key is None else f"no face {key}"
         raise InputError(
             f"{table.path}: {problem} (`face_id` holds {listing(known)}). "
-            "Name one of them in the manifest's `landmarks_key` column."
+            f"Name one of them {file.key_remedy}."
         )
-    return replace(table, cells=table.cells[ids == key])
-
-
-def _timed(table: Table, file: RoleFile) -> Table:
-    """Time rows by their frame numbers if nothing else does, since lost frames may have no row."""
-    rate_hz = file.layout.rate_hz
-    if time_columns(table) or "frame" not in table.cells or not rate_hz or rate_hz < 0:
-        return table
-    frames = table.numbers("frame")
-    first = min(1, np.nanmin(frames))
-    return replace(table, cells=table.cells.copy().assign(time=(frames - first) / rate_hz))
+    return table.rows(ids == key)

@@ -19,7 +19,7 @@ from framescore.recordings.examples import Example
 from framescore.recordings.source import NO_SPEECH_SECONDS
 from framescore.resample import align
 from framescore.stream import Grid, Stream
-from framescore.tables.reading import column_name
+from framescore.tables.table import column_name
 
 # Of the usual variance, added to each recording's, so that a flat curve's jitter is not blown up.
 _VARIANCE_FLOOR = 0.1

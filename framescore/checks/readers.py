@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice
+from itertools import chain, islice
 
 import cv2
 import numpy as np
@@ -14,8 +14,8 @@ from framescore.media.boxes import Boxes
 from framescore.media.video import Video
 from framescore.role_files import RoleFile
 from framescore.stream import Stream
-from framescore.tables.clock import read_seconds, time_columns
-from framescore.tables.signals import one_person, open_table, read_signal
+from framescore.tables.clock import find_clock
+from framescore.tables.signals import EDF_READERS, one_person, open_blocks, read_signal
 
 DEAD = Problem(
     "A signal never changes, or has no values",
@@ -49,12 +49,16 @@ _MOTION_SECONDS, _MOTION_HZ = 300, Fraction(10)
 
 def clock_facts(file: RoleFile, description: Description) -> Description:
     """Add the repeated and backward times of a table, which reading it has smoothed over."""
-    table, file = one_person(*open_table(file, single_precision=True))
-    if table.cut_line:
-        description.problems.append((CUT, f"line {table.cut_line}"))
-    named = file.layout.time_column
-    for name in (time_columns(table) if named is None else [table.require(named)])[:1]:
-        times = read_seconds(table, name, file.layout.time_unit)
+    if file.path.suffix.lower() in EDF_READERS:
+        return description
+    blocks, file = one_person(*open_blocks(file))
+    clock, parts = find_clock(first := next(blocks), file), []
+    for block in chain([first], blocks):
+        parts += [clock.read(block)] if clock else []
+    if block.cut_line:
+        description.problems.append((CUT, f"line {block.cut_line}"))
+    if clock:
+        times = clock.unwrap(np.concatenate(parts))
         steps = np.diff(times[np.isfinite(times)])
         repeated, backward = (steps == 0).sum(), min((steps < 0).sum(), (steps > 0).sum())
         description.facts |= {"repeated": str(repeated), "backward": str(backward)}

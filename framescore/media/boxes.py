@@ -12,7 +12,8 @@ from framescore.errors import InputError, listing
 from framescore.media.video import Video
 from framescore.role_files import RoleFile
 from framescore.stream import stretches
-from framescore.tables.reading import Table, read_table
+from framescore.tables.reading import read_table
+from framescore.tables.table import Table
 
 SMOOTHING_SECONDS = 0.4
 SLACK = 0.05
@@ -26,14 +27,14 @@ _JUMP = 0.5  # of a box's longer side
 _MOT_COLUMNS = ["frame", "id", "left", "top", "width", "height"]
 _SYNONYMS = {
     "frame": ("frame", "frame_id"),
-    "time": ("time",),
-    "id": ("id", "track_id", "person", "person_id"),
-    "left": ("left", "bb_left", "x", "x1", "xmin"),
-    "top": ("top", "bb_top", "y", "y1", "ymin"),
+    "time": ("time", "frame_timestamp"),
+    "id": ("id", "track_id", "person", "person_id", "entity_id"),
+    "left": ("left", "bb_left", "x", "x1", "xmin", "entity_box_x1"),
+    "top": ("top", "bb_top", "y", "y1", "ymin", "entity_box_y1"),
     "width": ("width", "bb_width", "w"),
     "height": ("height", "bb_height", "h"),
-    "right": ("right", "x2", "xmax"),
-    "bottom": ("bottom", "y2", "ymax"),
+    "right": ("right", "x2", "xmax", "entity_box_x2"),
+    "bottom": ("bottom", "y2", "ymax", "entity_box_y2"),
 }
 
 
@@ -44,7 +45,8 @@ class Boxes:
     Attributes:
         ids: ``(boxes,)`` whose box each is, as text.
         when: ``(boxes,)`` stored-frame indices from 0 if ``counts_frames``, else seconds.
-        values: ``(boxes, 4)`` left, top, width and height in pixels of the upright frame.
+        values: ``(boxes, 4)`` left, top, width and height in pixels of the upright frame, or
+            in fractions of it if none is above 1.
     """
 
     path: Path
@@ -111,6 +113,8 @@ class Boxes:
         rate = rate or video.rate
         when, values = self._of(key)
         numbers = video.frame_numbers(rate)
+        if not (self.values > 1.01).any():
+            values *= [video.width, video.height] * 2
         self._check_against(video, values)
         wanted = numbers if self.counts_frames else video.timestamps[numbers]
         period = 1 if self.counts_frames else 1 / float(video.rate)
@@ -135,7 +139,7 @@ class Boxes:
             problem = "several people" if key is None else f"no id {key}"
             raise InputError(
                 f"{self.path}: {problem} (the ids are {listing(people)}). "
-                "Name one of them in the manifest's `boxes_key` column."
+                f"Name one of them {RoleFile(self.path, 'boxes').key_remedy}."
             )
         rows = np.flatnonzero(self.ids == key)
         rows = rows[np.argsort(self.when[rows], kind="stable")]
@@ -225,7 +229,7 @@ def _is_visible(boxes: np.ndarray, video: Video) -> np.ndarray:
 
 def _column_names(table: Table) -> dict[str, str]:
     """The table's name for each column that we know."""
-    if not table.has_header:
+    if table.order[0] == "0":
         return dict(zip(_MOT_COLUMNS, table.order, strict=False))
     present = {name.lstrip("# "): name for name in table.order}
     return {

@@ -27,7 +27,7 @@ from framescore.specs import digest
 from framescore.stream import Bags, Stream
 from framescore.threads import in_threads, stop_if_cancelled
 
-_VERSION = 2  # of what all sources share: this layout, the readers of files and resampling
+_VERSION = 3  # of what all sources share: this layout, the readers of files and resampling
 _WAIT_SECONDS = 1  # for another process's lock, before looking at the other recordings again
 
 

@@ -12,8 +12,8 @@ from framescore.errors import InputError, listing
 from framescore.recordings.recording import Recording
 from framescore.registry import is_role, role_names
 from framescore.role_files import RoleFile
-from framescore.tables.dialect import GROUPED
 from framescore.tables.reading import read_table
+from framescore.tables.table import GROUPED, plain_number
 
 _DESCRIPTIONS = ("id", "subject", "group", "split", "fold", "language")
 _COMPANIONS = ("key", "offset", "drift")
@@ -128,9 +128,10 @@ def _number(row: dict[str, str], column: str, separator: str) -> Fraction:
             f"{row['id']} has {column} {cell!r}, whose comma may separate decimals or thousands. "
             "Write it with a decimal point and no grouping."
         )
-    if not re.fullmatch(r"[-+]?(\d{1,12}([.,]\d{0,30})?|[.,]\d{1,30})([eE][-+]?\d\d?)?", cell):
+    plain = plain_number(cell)
+    if not re.fullmatch(r"[-+]?(\d{1,12}(\.\d{0,30})?|\.\d{1,30})(e[-+]?\d\d?)?", plain):
         raise InputError(f"{row['id']} has {column} {cell!r}. Give a number, such as -1.5.")
-    number = Fraction(cell.replace(",", "."))
+    number = Fraction(plain)
     if abs(number) > _MAX_OFFSET_SECONDS:
         raise InputError(f"{row['id']} has {column} {cell}, which is centuries. Give seconds.")
     return number

@@ -1,1 +1,1 @@
-"""Tables and annotation files as people save them: their cells, columns and times."""
+"""Tables, read one way: bytes to text, text to cells, cells to a clock and channels."""

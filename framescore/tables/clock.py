@@ -1,353 +1,167 @@
-"""A table's times: finding them, reading them as seconds, and putting its rows on an even grid."""
+"""Which column is the time, and its cells as seconds."""
 
 import re
 import warnings
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit, uint64
-from pandas.tseries.api import guess_datetime_format
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from framescore.errors import InputError
-from framescore.stream import Stream, fraction
-from framescore.tables.reading import MAX_CELLS, MAX_COLUMNS, Table
-from framescore.threads import thread_count
+from framescore.role_files import RoleFile
+from framescore.tables.table import Table, column_name
+from framescore.tables.text import MAX_COLUMNS
 
-MAX_SPAN_SECONDS = 31 * 86_400
-_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_UNIT_WORDS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
-    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
-    **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "micros", "microseconds"), "us"),
-    **dict.fromkeys(("ns", "nanos", "nanoseconds"), "ns"),
-}
-_TIME_WORDS = (
-    *("time", "frametime", "timestamp", "timestamps", "datetime", "unixtime", "unixtimestamp"),
-    *("epochtime", "elapsedtime", "elapsed", "secondselapsed", "second", "seconds"),
-)
-_WEAK_TIME_WORDS = ("t", "ts", "epoch", "sec", "ms", "millis", "milliseconds")  # t: temperature?
-_EPOCH_SECONDS = 3e8  # 1979: no clock that starts with the recording gets there
-_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
-_SAMPLED = 2000
-_PIECE_FRAMES = 2**17
-_MAX_SCATTER = 0.7  # frames, from the earliest row to the latest; one lost row makes it about 1
-_EVERY_FRAME = np.empty(0)  # stands for 0, 1, 2...
-
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+MAX_RATE_HZ = 50_000
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60}
+_UNIT = r"((?P<ms>m|milli)|(?P<us>[uμ]|micro)|(?P<ns>n|nano)|)s(ec(ond)?s?)?|(?P<min>min(ute)?s?)"
+_TIME_WORDS = "time frametime timestamp timestamps datetime unixtime epochtime second seconds"
+_WEAK_WORDS = "elapsedtime elapsed secondselapsed t ts epoch sec ms millis"  # t: temperature?
+_TIME_LIKE = rf"time|epoc|elapsed|clock|unix|zeit|temps\b|tiempo|^({_UNIT})$"
 
 
 @lru_cache(MAX_COLUMNS)
 def stem_and_unit(name: str) -> tuple[str, str | None]:
     """Split a column name such as ``time (ms)`` or ``start_s``."""
-    words = re.findall(r"[^\W_]+", name)
-    if len(words) > 1 and words[-1] in _UNIT_WORDS:
-        return "".join(words[:-1]), _UNIT_WORDS[words[-1]]
-    return "".join(words), _UNIT_WORDS.get(name)
+    *words, last = re.findall(r"[^\W_]+", name) or [""]
+    match = re.fullmatch(_UNIT, last)
+    unit = next((key for key, found in match.groupdict().items() if found), "s") if match else None
+    return "".join(words) + ("" if words and unit else last), unit
 
 
-def is_time_name(name: str) -> bool:
-    return stem_and_unit(name)[0] in _TIME_WORDS + _WEAK_TIME_WORDS
+def epoch_unit(values: np.ndarray, earliest: float = 3e8) -> str | None:
+    """The unit in which these numbers are recent dates, if there is one."""
+    typical = np.median(values[np.isfinite(values)][:2000]) if np.isfinite(values).any() else 0
+    return next((u for u in [*_PER_SECOND][:4] if earliest <= typical / _PER_SECOND[u] < 9e9), None)
 
 
 def time_columns(table: Table) -> list[str]:
-    """The columns named like times, the likeliest first."""
-    names = [name for name in table.filled if is_time_name(name)]
-    strong, weak = (
-        [name for word in words for name in names if stem_and_unit(name)[0] == word]
-        for words in (_TIME_WORDS, _WEAK_TIME_WORDS)
-    )
-    return strong or weak
+    """The columns that hold times: those plainly named, epochs, dates, coarse ones, the rest."""
+    stems = {name: stem_and_unit(name)[0] for name in table.cells}
+    named = [name for word in _TIME_WORDS.split() for name in stems if stems[name] == word]
+    weak = [name for word in _WEAK_WORDS.split() for name in stems if stems[name] == word]
+    ranks = {} if named else dict.fromkeys(weak, 4)
+    for name, cells in table.cells.drop(columns=named).items():
+        if cells.dtype.kind != "f":
+            is_time = cells.dropna().iloc[:50].astype("str").str.contains(r"\d:\d\d").mean() > 0.5
+            if is_time and (distinct := cells.nunique()) > 1:
+                ranks[name] = 1 if distinct > len(cells) / 2 else 3
+        elif (is_like := re.search(_TIME_LIKE, name)) or not named:
+            steps, is_epoch = np.diff(cells.dropna()), epoch_unit(cells.to_numpy(), earliest=1e9)
+            if (is_epoch or is_like) and 5 * (steps < 0).sum() < (steps > 0).sum():
+                ranks[name] = (0 if is_epoch else 4) + 2 * ((steps > 0).mean() < 0.5)
+    return named + sorted(ranks, key=ranks.__getitem__)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A column whose numbers are ``cell / per_second + shift`` seconds. Dates count from 1970."""
+
+    column: str
+    per_second: float | None = None  # None if nothing says, and they are taken for seconds
+    shift: float = 0
+    day_first: bool | None = None  # None for a column of numbers
+
+    @classmethod
+    def of(cls, table: Table, name: str, unit: str | None = None, role: str = "labels") -> "Clock":
+        if name not in table.cells or table.is_numeric(name):
+            unit = unit or stem_and_unit(table.titles[name])[1] or stem_and_unit(name)[1]
+            epoch = epoch_unit(values := table.numbers(name))
+            # With rows so far apart, it may be a device's time since it was switched on.
+            is_sure = epoch and 2 * (np.diff(values) >= 4 * _PER_SECOND[epoch]).sum() < len(values)
+            unit = unit or (epoch if is_sure or re.search("unix|epoc", name) else None)
+            return cls(name, _PER_SECOND.get(unit or ""))
+        starts = table.cells[name].astype("str").str[:8].drop_duplicates()
+        a, mark, b = starts.str.extract(r"^'?(\d\d?)([-./])(\d\d?)[-./]").dropna().to_numpy().T
+        a, b = a.astype(int), b.astype(int)
+        if table.day_first is None and "." not in mark and (a != b).any() and max(*a, *b) <= 12:
+            cause = f"with the day or the month first. Set `--data.tables.{role}.day_first`."
+            raise table.fault(name, table.cells[name].notna().to_numpy(), cause)
+        shown = "." in mark or bool((a > 12).any())
+        return cls(name, 1, day_first=shown if table.day_first is None else table.day_first)
+
+    def read(self, table: Table) -> np.ndarray:
+        """``(rows,)`` seconds, NaN for no time. Midnight is left for ``unwrap``."""
+        if self.column not in table.cells or self.day_first is None:
+            return table.numbers(self.column) / (self.per_second or 1) + self.shift
+        cells, seconds = table.cells[self.column].astype("str"), np.full(len(table.cells), np.nan)
+        seconds[cells.notna().to_numpy()] = _stamp_seconds(cells, self.day_first, table.blanks)
+        if (unread := np.isinf(seconds))[:-1].any() or unread.all():  # the last may be cut short
+            raise table.fault(self.column, unread, "which is not a time. Use seconds or ISO dates.")
+        return np.where(unread, np.nan, seconds)
+
+    def unwrap(self, times: np.ndarray) -> np.ndarray:
+        """Let times run on, in place, past midnight or the end of a 32-bit counter."""
+        back = np.flatnonzero(times[1:] < times[:-1])
+        for period in 86_400, 2**32 / (self.per_second or 1):
+            for row in back[np.abs((times[back] - times[back + 1]) / period - 0.98) < 0.021]:
+                times[row + 1 :] += period
+        return times
 
 
 def read_seconds(table: Table, name: str, unit: str | None = None) -> np.ndarray:
-    """A column of numbers, clock times or date-times as seconds. Dates count from 1970, UTC."""
-    if name in table.cells and not table.is_numeric(name):
-        return _parse_times(table, name)
-    values = table.matrix([name], np.float64)[:, 0]
-    unit = unit or stem_and_unit(name)[1] or epoch_unit(values)
-    return values if unit == "s" else values / _UNITS[unit]
+    """A whole column of numbers, clock times or date-times as seconds."""
+    clock = Clock.of(table, name, unit)
+    return clock.read(table) if table.is_numeric(name) else clock.unwrap(clock.read(table))
 
 
-def epoch_unit(values: np.ndarray) -> str:
-    """The unit in which these numbers are recent dates, or else seconds."""
-    sample = _sample(values)
-    typical = np.median(sample[np.isfinite(sample)]) if np.isfinite(sample).any() else 0
-    return next((u for u, per in _UNITS.items() if 1 <= typical / per / _EPOCH_SECONDS < 30), "s")
-
-
-def _sample(values: Any) -> Any:
-    return values[:: len(values) // _SAMPLED + 1]
-
-
-def _parse_times(table: Table, name: str) -> np.ndarray:
-    text = table.column(name).dropna().astype("string").str.strip("'")
-    text = text[~text.str.lower().isin([*table.blanks, "nat", "0"])]
-    text = text.str.replace(r"(:\d\d),", r"\1.", regex=True)
-    clock = text.str.fullmatch(r"\d{1,4}:[0-5]\d(:[0-5]\d)?(\.\d+)?")
-    if 2 * clock.sum() >= len(text):
-        whole = text.where(text.str.count(":") == 2, "0:" + text).where(clock)
-        seconds = pd.to_timedelta(whole, errors="coerce").dt.total_seconds()
-        seconds += 86_400 * (seconds.diff() < -23 * 3600).cumsum()  # past midnight
-    else:
-        seconds = (_parse_dates(table, text) - _EPOCH).dt.total_seconds()
-    # The last row may be cut short.
-    unread = text[seconds.isna()].drop(table.cells.index[-1], errors="ignore")
-    if len(unread):
-        raise InputError(
-            f"{table.first_of(unread)}, which is not a time. Use seconds, hh:mm:ss or ISO dates."
-        )
-    return seconds.reindex(table.cells.index).to_numpy(np.float64, copy=True)
-
-
-def _parse_dates(table: Table, text: pd.Series) -> pd.Series:
-    iso = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    if 2 * iso.count() >= len(text):
-        return iso
-    with warnings.catch_warnings(action="ignore"):  # it remarks on the order that did not fit
-        orders = [True] if re.match(r"\d\d?\.", text.iloc[0]) else [False, True]
-        forms = {guess_datetime_format(text.iloc[0], dayfirst=first) for first in orders}
-    readings = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in forms if f]
-    readings.sort(key=lambda reading: -reading.count())
-    best, other = (readings[0], readings[-1]) if readings else (iso, iso)
-    if best.count() == other.count() and not best.equals(other):
-        raise InputError(
-            f"{table.first_of(text)}, which may give the day or the month first. "
-            "Write dates as year-month-day."
-        )
-    return best
-
-
-def check_span(path: Path, first: float, last: float) -> None:
-    if not last - first <= MAX_SPAN_SECONDS:
-        raise InputError(
-            f"{path}: times run from {first:.12g} to {last:.12g} s, over the limit of "
-            f"{MAX_SPAN_SECONDS // 86_400} days. Look for a stray time, or set `time_unit`."
-        )
-
-
-def regularise(path: Path, times: np.ndarray, values: np.ndarray, names: tuple[str, ...]) -> Stream:
-    """Put rows with jitter, repeats and gaps on an even grid at their own typical rate.
-
-    Gaps longer than 0.1 s and 2.5 rows are masked. Rows already on a grid keep their values.
-
-    Args:
-        path: The file, for messages.
-        times: ``(rows,)`` in seconds.
-        values: ``(rows, channels)``.
-        names: The channels' names.
-    """
-    times = np.require(times, np.float64, ["C", "W"])  # one type of array to compile for
-    grid = _fit_grid(times) if len(times) >= 20 else None
-    if grid is None:
-        times, values = _without_repeats(*_in_order(path, times, values))
-    check_span(path, times[0], times[-1])
-    if grid is not None:
-        return Stream(values, *grid, names)
-    rate, start, positions = _grid_positions(times)
-    frames = int(positions[-1] + 1e-6) + 1
-    if frames * values.shape[1] > min(MAX_CELLS, 100 * values.size + 10**8):
-        raise InputError(
-            f"{path}: {len(times):,} rows at {float(rate):.6g} Hz span {times[-1] - times[0]:.6g} "
-            "s, nearly all of it gaps. Look for a stray time, or split the file at its gaps."
-        )
-    even = np.empty((frames, values.shape[1]), np.result_type(values, np.float32))
-    rows, longest_gap = np.ascontiguousarray(values), max(2.5, float(rate) / 10)
-
-    def fill(first: int) -> None:
-        left = max(0, min(int(positions.searchsorted(first, "right")), len(positions) - 1) - 1)
-        _interpolate(
-            positions[left:], rows[left:], longest_gap, first, even[first:][:_PIECE_FRAMES]
-        )
-
-    with ThreadPoolExecutor(thread_count()) as pool:
-        list(pool.map(fill, range(0, frames, _PIECE_FRAMES)))
-    return Stream(even, rate, start, names)
-
-
-def _in_order(path: Path, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows with times that never fall."""
-    if (
-        len(times) > 1
-        and (times[1:] > times[:-1]).all()
-        and (times[0] or times[1] < _EPOCH_SECONDS)
-    ):
-        return times, values
-    usable = np.isfinite(times)
-    if usable.any() and np.median(_sample(times[usable])) > _EPOCH_SECONDS:
-        usable &= times != 0  # a logger writes 0 until it has the time
-    rows = np.flatnonzero(usable)
-    steps = np.diff(times[rows])
-    if not steps.any():
-        raise InputError(
-            f"{path}: fewer than two different times, so the rate is unknown. Look for times that "
-            "a spreadsheet has rounded."
-        )
-    if (steps <= 0).all():  # newest first
-        rows, steps = rows[::-1], -steps[::-1]
-    if (steps < 0).any():
-        # A few places out of order is jitter. More is a clock that was reset, or joined files.
-        late = np.maximum.accumulate(times[rows]) - times[rows]
-        if len(back := np.flatnonzero(late > 5 * np.median(steps[steps > 0]))):
-            raise InputError(
-                f"{path}: time steps back from {times[rows[back[0] - 1]]:.12g} to "
-                f"{times[rows[back[0]]]:.12g} s at row {rows[back[0]] + 1} of the data. Sort the "
-                "rows, or split the file there if the clock was reset."
-            )
-        rows = rows[np.argsort(times[rows], kind="stable")]
-    return times[rows], values[rows]
-
-
-def _without_repeats(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows with strictly rising times."""
-    reach = min(64, len(times) // 4) or 1
-    mean_step = np.median(_sample(times[reach:]) - _sample(times[:-reach])) / reach
-    if 0 < np.mean(_some_steps(times) > 0.2 * mean_step) < 0.55 or not mean_step:
-        first = np.flatnonzero(np.diff(times, prepend=-np.inf) > 0.2 * mean_step)
-        counts = np.diff(first, append=len(times))
-        copies = np.array_equal(values, values[first].repeat(counts, axis=0), equal_nan=True)
-        if not copies:
-            return _spread(times[first], counts), values
-    if (times[1:] > times[:-1]).all():
-        return times, values
-    first = np.flatnonzero(np.diff(times, prepend=-np.inf))
-    known = ~np.isnan(values)
-    total = np.add.reduceat(np.where(known, values, 0), first)
-    with np.errstate(invalid="ignore"):
-        return times[first], (total / np.add.reduceat(known, first, dtype=int)).astype(values.dtype)
-
-
-def _spread(ticks: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Times for rows that share a stamp: the clock is coarse, or they came in packets."""
-    room = np.diff(ticks, append=np.inf)
-    tick, usual = np.median(room[:-1]), np.median(counts)
-    is_last = room > 1.5 * tick  # of the file, or before a gap
-    step = np.where(is_last, tick / np.maximum(counts, usual), room / counts)
-    # After a gap, too few rows means that the sensor started within the tick.
-    begins = ticks.astype(np.float64)
-    late = np.roll(is_last, 1) & ~is_last & (counts < usual)
-    step[late] = room[late] / usual
-    begins[late] += (step * (usual - counts))[late]
-    within = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
-    return begins.repeat(counts) + within * step.repeat(counts)
-
-
-def _simple_rates(rate: float) -> Iterator[Fraction]:
-    """Fractions ever closer to a rate, starting with those that devices are set to."""
-    yield Fraction(round(rate))
-    yield Fraction(round(10 * rate), 10)
-    yield 1 / Fraction(f"{1 / rate:.2g}")
-    yield Fraction(1000 * round(rate * 1.001), 1001)
-    yield from (Fraction(f"{rate:.{digits}g}") for digits in range(4, 13))
-
-
-def _fit_grid(
-    times: np.ndarray, frames: np.ndarray = _EVERY_FRAME
-) -> tuple[Fraction, Fraction] | None:
-    """The rate and start that put rows on these frames, if any does."""
-    some = _sample(times) - times[0]
-    numbers = _sample(frames) if len(frames) else np.array(_sample(range(len(times))), float)
-    if not (np.isfinite(some).all() and 1e-6 < times[-1] - times[0] < 1e12):
+def find_clock(table: Table, file: RoleFile) -> Clock | None:
+    """The clock of a file, from its first block."""
+    layout, rate = file.layout, file.layout.rate_hz or table.rate_hz
+    named = layout.time_column
+    found = time_columns(table) if named is None else [table.require(named)]
+    taken = [table.find(column) for column in (*(layout.columns or ()), file.key or "")]
+    guess = [n for n in table.cells.select_dtypes("float").columns[:-1][:1] if n not in taken]
+    if not found and (table.has_header or not guess):
         return None
-    step = np.polyfit(numbers, some, 1)[0]
-    if not step > 0:
-        return None
-    allowed = 1.2 * np.ptp(some / step - numbers) + 0.002
-    rates = (
-        r for r in _simple_rates(1 / step) if r and np.ptp(some * float(r) - numbers) < allowed
-    )
-    rate = next(rates, fraction(1 / step))
-    shift = _lateness(times, frames, float(rate))  # the first row has jitter of its own
-    if np.isnan(shift):
-        return None
-    return rate, _start(times[0] + (shift / rate if abs(shift) > 0.1 else 0))
+    clock = Clock.of(table, (found or guess)[0], layout.time_unit, file.role)
+    steps = np.diff((times := clock.read(table))[np.isfinite(times)])
+    step = np.median(steps[steps > 0]) * (steps > 0).mean() if (steps > 0).any() else np.nan
+    if clock.per_second is None and step > 0:
+        if rate and rate > 0:  # the unit is a power of ten
+            clock = replace(clock, per_second=10.0 ** max(0, round(np.log10(step * rate))))
+        elif clock.column == "timestamp" and "segment_id" in table.order and step >= 10:  # MuSe
+            clock = replace(clock, per_second=1000)
+        elif 36_526 < np.nanmin(times) < 73_050 and step < (2e-5 if file.role == "ecg" else 9e-4):
+            clock = replace(clock, per_second=1 / 86_400, shift=-25_569 * 86_400)  # Excel's days
+    if not found:  # a first column must rise evenly, and not as a row number does
+        is_even = step > 0 and (np.abs(steps / step - 1) < 0.5).mean() > 0.8 and steps.min() >= 0
+        agrees = not rate or 0.9 < step * rate / (clock.per_second or 1) < 1.1
+        return clock if is_even and agrees and (steps != 1).mean() > 0.5 else None
+    # A phone stamps packets as they arrive. If the sensor has a clock, that spaces the rows.
+    for name in filter(table.is_numeric, found[1:] if (steps <= 0).any() else ()):
+        exact = (own := Clock.of(table, name)).read(table)
+        if (np.diff(exact) > 0).all() and np.ptp(times - exact) < 2:
+            return Clock(name, own.per_second or 1, float(np.median(times - exact)))
+    return clock
 
 
-@_compiled
-def _lateness(times: np.ndarray, frames: np.ndarray, rate: float) -> float:
-    """How many frames later than the first row the others run, or NaN if they scatter too far."""
-    low = high = 0.0
-    for row in range(len(times)):
-        late = (times[row] - times[0]) * rate - (frames[row] if len(frames) else row)
-        if not low <= late <= high:
-            low, high = min(low, late), max(high, late)
-            if np.isnan(late) or high - low > _MAX_SCATTER:
-                return np.nan
-    return (low + high) / 2
+def _stamp_seconds(text: pd.Series, day_first: bool, blanks: tuple[str, ...]) -> np.ndarray:
+    """Date-times or times of day as seconds: NaN for a blank, infinite for any other cell."""
+    seconds, data = 0.0, pa.table([text], [""])[0].combine_chunks().drop_null().cast(pa.binary())
+    if first := re.fullmatch(rb"([^:]*\d:\d\d:)\d\d(?:[.,]\d+|:\d{3,})?(\D.*|)", data[0].as_py()):
+        begin, end = len(first[1]), -len(first[2]) or 99
+        with suppress(pa.ArrowInvalid):  # rows of one minute differ in their seconds alone
+            number = pc.binary_replace_slice(pc.binary_slice(data, begin, end), 2, 3, ".")
+            if pc.binary_slice(data, begin - 1, begin).unique().to_pylist() == [b":"]:
+                seconds = number.cast(pa.float64()).to_numpy()
+                data = pc.binary_replace_slice(data, begin, end, "00")
+    coded = data.dictionary_encode()
+    cells = [column_name(cell.decode()) for cell in coded.dictionary.tolist()]
+    read = [np.nan if c in (*blanks, "nat", "0", "0.0") else _seconds(c, day_first) for c in cells]
+    return np.take(read, coded.indices) + seconds
 
 
-def _start(seconds: float) -> Fraction:
-    return fraction(round(float(seconds), 6))
-
-
-def _some_steps(times: np.ndarray) -> np.ndarray:
-    """Steps at random, since every nth could fall in with a pattern."""
-    count = len(times) - 1
-    rows = np.random.default_rng(0).choice(count, min(count, _SAMPLED), replace=False)
-    return times[rows + 1] - times[rows]
-
-
-def _grid_positions(times: np.ndarray) -> tuple[Fraction, Fraction, np.ndarray]:
-    """The rate and start for rising times, and each row's fractional frame number."""
-    typical = _mean_step(times, 1.6 * np.quantile(_some_steps(times), 0.5, method="lower"))
-    positions = np.zeros(len(times))
-    if _count_frames(times, typical, positions) and (grid := _fit_grid(times, positions)):
-        return *grid, positions
-    rate = Fraction(f"{1 / _mean_step(times, 4 * typical):.3g}")
-    np.subtract(times, times[0], out=positions)
-    positions *= float(rate)
-    return rate, _start(times[0]), positions.round(4, out=positions)
-
-
-@_compiled
-def _mean_step(times: np.ndarray, longest: float) -> float:
-    total, count = 0.0, 0
-    for row in range(len(times) - 1):
-        step = times[row + 1] - times[row]
-        total, count = total + step * (step < longest), count + (step < longest)
-    return total / count
-
-
-@_compiled
-def _count_frames(times: np.ndarray, step: float, frames: np.ndarray) -> bool:
-    """Number the rows by the whole steps between them, unless two would share a frame."""
-    frame = 0.0
-    for row in range(len(times) - 1):
-        steps = np.rint((times[row + 1] - times[row]) / step)
-        if steps == 0:
-            return False
-        frames[row + 1] = frame = frame + steps
-    return True
-
-
-@_compiled
-def _interpolate(
-    positions: np.ndarray, values: np.ndarray, longest_gap: float, first: int, even: np.ndarray
-) -> None:
-    """Fill ``(frames, channels)``, from frame ``first``, out of rows at fractional frame numbers.
-
-    Longer gaps are NaN. Unsigned indices spare the test for counting from the end.
-    """
-    left = 0
-    for place in range(len(even)):
-        frame = first + place
-        while left < len(positions) - 2 and positions[uint64(left + 1)] <= frame:
-            left += 1
-        since = frame - positions[uint64(left)]
-        if since == 0:  # a frame that falls on a row must not take on its neighbour's NaN
-            for channel in range(even.shape[1]):
-                even[place, channel] = values[uint64(left), channel]
-            continue
-        gap = max(positions[left + 1] - positions[left], 1e-9)
-        weight = min(since / gap, 1.0)
-        before = left + (weight == 1)
-        if gap > longest_gap and min(weight, 1 - weight) * gap > 0.5:
-            weight = np.nan
-        for channel in range(even.shape[1]):
-            value = values[before, channel]
-            even[place, channel] = value + weight * (values[left + 1, channel] - value)
+def _seconds(cell: str, day_first: bool) -> float:
+    cell = re.sub(r"(:\d\d:\d\d):(\d{3,})|(:\d\d),", r"\1\3.\2", cell.upper())
+    if clock := re.fullmatch(r"(?:(\d{1,4}):(?=.*:[0-5]\d))?(\d{1,4}):([0-5]\d(?:\.\d+)?)", cell):
+        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # on the order of dates
+        if re.match(r"\d{4}[-./]\d\d?[-./]\d", cell):
+            return pd.Timestamp(cell).timestamp()
+        if re.search(r"\d[-./]\d+[-./]\d|[A-Z]{3}.*\d{4}", cell):
+            return pd.to_datetime(cell, dayfirst=day_first).timestamp()
+    return np.inf

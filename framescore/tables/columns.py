@@ -8,25 +8,32 @@ import numpy as np
 from framescore.errors import InputError, listing
 from framescore.registry import is_label_role
 from framescore.role_files import RoleFile
-from framescore.tables.clock import stem_and_unit, time_columns
-from framescore.tables.reading import Table
+from framescore.tables.clock import Clock, stem_and_unit, time_columns
+from framescore.tables.table import Table
 
 PERSON_NAMES = {
     *("id", "name", "instancename", "subject", "subjectid", "participant", "participantid"),
     *("person", "personid", "pid", "speaker", "speakerid", "faceid"),
 }
 FRAME_NAMES = {"frame", "frameindex", "framenumber"}
-_INDEX_NAMES = {
-    *PERSON_NAMES,
-    *FRAME_NAMES,
-    *("index", "idx", "row", "framelength", "segmentid", "fold", "date", "success", "unnamed0"),
-}
+_SENSOR_NAMES = {"sensor", "sensortype", "device", "deviceid", "channel"}
+_INDEX_NAMES = {"index", "idx", "row", "framelength", "segmentid", "fold", "date", "unnamed0"}
 _SPEAKING_NAMES = {"speaking", "isspeaking", "speakingstatus", "talking", "label", "labels"}
 _RATING_NAMES = {"arousal", "valence", "liking", "dominance"}
 _LABEL_NAMES = {*_SPEAKING_NAMES, *_RATING_NAMES, "class", "target", "goldstandard"}
-_COUNTER_ROWS = 20  # over fewer, a signal may only rise by chance
-
-_log = logging.getLogger(__name__)
+RESISTANCE = r"ohm|ω|resist"
+_SIGNALS = {  # patterns of a role's columns, the surest first
+    "eda": (r"conduct|siemens|micromho", r"\b(eda|gsr|sc)(?![a-z]| range)", RESISTANCE),
+    "ecg": (r"\be[ck]g",),
+    "accel": (r"\bacc|\bxyz",),
+}
+_NOT_SIGNALS = {
+    "accel": r"\b(batt|temp|light|lux|button|magnitude|absolute|vm\b|steps|status|rssi)",
+    "raters": r"\b(mean|average|avg|median|std|stdev|sd|sem|var|variance|min|max|gold|ewe)\b",
+}
+_ACCELERATION = r"acc|^gf@|^a ?@|\bm?g\b|m/\W?s\W?2"
+_OTHER_AXES = r"gyr|\bmag|rot|euler|quat|deg|\brad\b|dps|grav|orient|vel|pos"
+_said: set[tuple] = set()
 
 
 def bare_name(name: str) -> str:
@@ -34,37 +41,55 @@ def bare_name(name: str) -> str:
     return name if name.isalnum() else re.sub(r"[(\[].*|[\W_]", "", name)
 
 
-def choose_columns(table: Table, file: RoleFile, one_channel: bool) -> list[str]:
-    """The columns that hold this role. A label or an index is never taken as an input."""
-    remedy = f"Name them in `data.tables.{file.role}.columns`."
+def person_columns(table: Table) -> list[str]:
+    """The columns that say whose each row is, or in a log of several sensors, which one's."""
+    names = (n for n in table.cells if bare_name(n) in PERSON_NAMES | _SENSOR_NAMES)
+    return [name for name in names if bare_name(name) in PERSON_NAMES or not table.is_numeric(name)]
+
+
+def choose_columns(
+    table: Table, file: RoleFile, one_channel: bool, clock: Clock | None = None
+) -> list[str]:
+    """The columns that hold this role. A label, an index or the ``clock`` is never an input."""
+    remedy = f"Name them in {file.option('columns')}."
     bare = {name: bare_name(name) for name in table.order}
     own = _SPEAKING_NAMES if file.role == "labels" else {file.role.removesuffix("_raters")}
     is_input = not is_label_role(file.role)
     labels = {table.find(column) for column in file.label_columns or ()} - {None}
     foreign = _LABEL_NAMES if is_input else (_SPEAKING_NAMES - {"label"} | _RATING_NAMES) - own
-    known = {name for name in table.order if bare[name] in foreign}
+    labels |= {name for name in table.order if bare[name] in foreign}
+    skipped = {clock and clock.column, *time_columns(table), *labels}
+    skipped |= {"success", "confidence"} if "success" in table.cells else set()  # OpenFace's
+    ids = {*PERSON_NAMES, *FRAME_NAMES, *_INDEX_NAMES}
+    rest = [n for n in table.order if n not in skipped and stem_and_unit(n)[0] not in ids]
     if named := ([file.key] if file.key else file.layout.columns):
         names = [table.require(column) for column in named]
-        if is_input and (taken := (labels | known).intersection(names)):
+        if is_input and (taken := labels.intersection(names)):
             raise InputError(f"{file.path}: column {listing(taken)} is a label, not an input.")
+        if not file.layout_is_hint or file.key or "columns" in file.given_options:
+            rest = []  # the user's own choice
     elif not (names := [name for name in table.order if bare[name] in own]):
-        names = _candidates(
-            table, file, [n for n in table.order if n not in labels and n not in known]
-        )
-        if file.label_columns is not None and not (
-            table.has_header and (labels or known) and not _has_flags(table, names)
-        ):
+        names = _signals(table, file, rest, is_timed=clock is not None)
+        is_told_apart = table.has_header and labels
+        if file.label_columns is not None and (not is_told_apart or _has_flags(table, names)):
             raise InputError(
                 f"{file.path}: it holds both {file.role} and labels, and which columns are the "
                 f"{file.role} is unclear. {remedy}"
             )
-        if file.role == "accel" and len({re.sub("[xyz]", "", name) for name in names}) == 1:
-            names.sort()  # a model takes axes by position
     if not names or (one_channel and len(names) > 1):
         raise InputError(
             f"{file.path}: expected {'one column' if one_channel else 'numeric columns'} of "
             f"{file.role}, and found {listing(names) or 'none among ' + listing(table.order)}. "
-            + (f"Name it in the manifest's `{file.role}_key` column." if one_channel else remedy)
+            + (f"Name one {file.key_remedy}." if one_channel else remedy)
+        )
+    unused = set(rest).difference(names) if is_input or not one_channel else set()
+    empty = {n for n in unused if n not in table.cells and not re.match(r"unnamed: |\d+$", n)}
+    left_out = [n for n in rest if n in empty or (n in unused and table.is_numeric(n))]
+    if left_out and (kind := (file.role, *names, None, *left_out)) not in _said:
+        _said.add(kind)
+        logging.getLogger(__name__).warning(
+            f"{file.path} and files like it: took {listing(names, 6)} as {file.role}, and left out "
+            f"column {listing(left_out)}. To choose yourself, set {file.option('columns')}."
         )
     return names
 
@@ -74,39 +99,42 @@ def _has_flags(table: Table, names: list[str]) -> bool:
     return any({*np.unique(np.nan_to_num(table.numbers(name)))} == {0, 1} for name in names)
 
 
-def _candidates(table: Table, file: RoleFile, names: list[str]) -> list[str]:
-    """The measurements among ``names``. It warns of any that it leaves out on their content."""
-    skipped, filled = set(time_columns(table)), set(table.filled)
-    if file.layout.time_column is not None:
-        skipped.add(table.require(file.layout.time_column))
-    if "success" in filled:
-        skipped.add("confidence")  # OpenFace's, in its own tracking
-    names = [n for n in names if n not in skipped and stem_and_unit(n)[0] not in _INDEX_NAMES]
+def _signals(table: Table, file: RoleFile, names: list[str], is_timed: bool) -> list[str]:
+    """The measurements of this role among ``names``."""
     numeric = [name for name in names if table.is_numeric(name)]
     if file.role == "labels" and not numeric:
-        return [name for name in names if name in filled]  # yes and no
-    counters = _counters(table, numeric) if len(numeric) > 1 else []
-    empty = [n for n in names if n not in filled and not n.startswith("unnamed: ")]
-    for left_out, reason in (counters, "only rises, like an index"), (empty, "is empty"):
-        if left_out and table.has_header:
-            _log.warning(
-                f"{file.path}: left out column {listing(left_out)}, which {reason}. To choose "
-                f"yourself, set `data.tables.{file.role}.columns`."
-            )
-    return [name for name in numeric if name not in counters]
+        return [name for name in names if name in table.cells]  # yes and no
+    titles = {name: table.titles[name].replace("_", " ") for name in numeric}
+    if file.role == "accel" and (axes := _axes(titles)):
+        return axes
+    for pattern in _SIGNALS.get(file.role, ()):
+        if found := [name for name in numeric if re.search(pattern, titles[name])]:
+            return found
+    other = _NOT_SIGNALS.get(file.role.rpartition("_")[2], r"\bbatt")
+    numeric = [name for name in numeric if not re.search(other, titles[name])] or numeric
+    kept = [name for name in numeric if len(numeric) < 2 or not is_counter(table, name)]
+    # Loggers that write no header put the axes first, then a gyroscope, light or temperature.
+    is_logger = file.role == "accel" and is_timed and not table.has_header and len(kept) < 13
+    return kept[:3] if is_logger else kept
 
 
-def _counters(table: Table, names: list[str]) -> list[str]:
-    """Indices and clocks under any name: they would give away elapsed time."""
-    if len(table.cells) < _COUNTER_ROWS:
-        return []
-    top = table.top(_COUNTER_ROWS).matrix(names, np.float64)
-    found = []
-    for position in np.flatnonzero(~(np.diff(top, axis=0) < 0).any(axis=0)):
-        values = table.numbers(names[position])
-        values = values[np.isfinite(values)]
-        steps = np.diff(values)
-        # In float32, epoch times rise only every two minutes.
-        if len(steps) and steps.min() >= 0 and ((steps > 0).mean() > 0.5 or values[0] > 1e9):
-            found.append(names[position])
-    return found
+def _axes(titles: dict[str, str]) -> list[str]:
+    """The accelerometer's three among columns whose titles differ only in an x, a y and a z."""
+    names, triples = {title: name for name, title in titles.items()}, dict[str, list[str]]()
+    for title in names:
+        for mark in re.finditer("x", title):
+            form = f"{title[: mark.start()]}@{title[mark.end() :]}"
+            axes = [names.get(form.replace("@", axis), "") for axis in "xyz"]
+            triples |= {form: axes} if all(axes) and not re.search(_OTHER_AXES, form) else {}
+    forms = [form for form in triples if re.search(_ACCELERATION, form) or bare_name(form) == ""]
+    forms.sort(key=lambda form: bool(re.search("user|lin|free", form)))  # gravity is taken out
+    return triples[(forms or [*triples])[0]] if forms or len(triples) == 1 else []
+
+
+def is_counter(table: Table, name: str, but_not_of_rows: bool = False) -> bool:
+    """Whether a column is an index or a clock under any name, and so gives away elapsed time."""
+    values = table.numbers(name) if table.is_numeric(name) else np.empty(0)
+    steps = np.diff(values := values[np.isfinite(values)])  # few may only rise by chance
+    if len(values) < 20 or steps.min() < 0 or (but_not_of_rows and np.median(steps) == 1):
+        return False
+    return (steps > 0).mean() > 0.5 or values[0] > 1e9

@@ -1,6 +1,5 @@
 """Labelled intervals from Praat's TextGrid files, in the long or the short form."""
 
-import codecs
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from praatio.utilities.textgrid_io import parseTextgridStr
 
 from framescore.errors import InputError, listing
 from framescore.role_files import RoleFile
+from framescore.tables.text import open_text
 
 _TEXT = r'"(?:[^"]|"")*"'
 # What the two forms share: texts, flags and free-standing numbers.
@@ -27,12 +27,10 @@ class Interval(NamedTuple):
 
 def read_tiers(file: RoleFile) -> list[tuple[str, list[Interval]]]:
     """The name and intervals of each interval tier, the empty ones included."""
-    content = file.path.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
+    with open_text(file.path) as text:
+        values = _VALUE.findall(text.read())
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
         # praatio reads negative times and exponents only in the short form, so it is given that.
-        values = _VALUE.findall(text)
         short = "\n".join(["ooTextFile short", values[1], "", *values[2:], ""])
         tiers = parseTextgridStr(short, includeEmptyIntervals=True)["tiers"]
         found = [
@@ -43,10 +41,7 @@ def read_tiers(file: RoleFile) -> list[tuple[str, list[Interval]]]:
     except (PraatioException, ValueError, LookupError):
         found = []
     if not found:
-        raise InputError(
-            f"{file.path}: no interval tier can be read, expected a TextGrid in UTF-8 or UTF-16. "
-            "Open it in Praat and save it as a text file."
-        )
+        raise InputError(f"{file.path}: no interval tier can be read. Save it in Praat as text.")
     for (name, intervals), promised in zip(found, _PROMISED_SIZE.findall(short), strict=False):
         if len(intervals) < int(promised):
             raise InputError(
@@ -72,6 +67,6 @@ def read_tier(file: RoleFile, usual_names: Sequence[str] = ()) -> list[Interval]
         wanted = f"one tier named {file.key!r}" if file.key is not None else "one tier"
         raise InputError(
             f"{file.path}: its interval tiers are {listing(repr(name) for name, _ in tiers)}, "
-            f"expected {wanted}. Name the right one in the manifest's `{file.role}_key` column."
+            f"expected {wanted}. Name the right one {file.key_remedy}."
         )
     return chosen[0]

@@ -11,7 +11,7 @@ from framescore.recordings.feeds import Feed, LiveSource, joined
 from framescore.recordings.recording import Recording
 from framescore.resample import align
 from framescore.stream import Grid, Stream, fraction, frames_in
-from framescore.tables.signals import MAX_RATE_HZ
+from framescore.tables.clock import MAX_RATE_HZ
 from speechdet.accel import stillness
 from speechdet.accel.source import Acceleration, read_acceleration, standardise
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from framescore.corpora.draft import Draft
 from framescore.errors import InputError
-from framescore.tables.reading import Table, read_table
+from framescore.tables.reading import read_table
+from framescore.tables.table import Table
 
 RATE_HZ = 20  # of everything in MatchNMingle, and so in MediaEval
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from framescore.errors import InputError
 from framescore.recordings.content import hash_signal
 from framescore.role_files import RoleFile
-from framescore.tables.reading import open_text
+from framescore.tables.text import open_text
 
 _TRACKS = 256  # each has hundreds of values, and a whole file can take minutes to parse
 

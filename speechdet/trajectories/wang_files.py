@@ -9,7 +9,7 @@ import numpy as np
 
 from framescore.errors import InputError
 from framescore.files import atomic
-from framescore.tables.reading import open_text
+from framescore.tables.text import open_text
 from speechdet.trajectories import layout
 
 _CHUNK_ROWS = 4096

@@ -7,7 +7,7 @@ import pytest
 
 from framescore.errors import InputError
 from framescore.role_files import Layout, RoleFile
-from framescore.tables.clock import regularise
+from framescore.tables.grid import regularise
 from framescore.tables.signals import read_signal
 
 RATES = [Fraction(20), Fraction(52), Fraction(60_000, 1001), Fraction(25, 2), Fraction(1000)]
@@ -16,7 +16,7 @@ EPOCH = 1_709_546_400  # 2024-03-04 10:00 UTC
 
 def placed(stamps, truth):
     """Regularise rows whose value is the time at which they were really taken."""
-    return regularise(Path("log.csv"), stamps, truth[:, None], ("truth",))
+    return regularise(Path("log.csv"), stamps.copy(), truth[:, None], ("truth",))
 
 
 def worst_error_frames(stream, origin=0):
@@ -138,7 +138,7 @@ def test_a_30_s_hole_is_masked_and_what_follows_keeps_its_time(tmp_path):
         (np.append(STEPS / 20, 1e9), "over the limit of 31 days"),
         (np.append(STEPS / 1000, 1e6), "nearly all of it gaps"),
         (50 * STEPS, "may be in milliseconds"),
-        (45_355 + STEPS / 20 / 86_400, "counts days"),
+        (STEPS / 20 / 86_400, "over the limit of 50,000"),
         (["1.70955E+12"] * 30, "fewer than two different times"),
         (pd.date_range("2024-03-04", periods=9, freq="s").strftime("%d/%m/%Y %X"), "day or the"),
         (["0:01", "0:02", "soon", "0:04"], "line 4 of column 'time' holds 'soon'"),

@@ -49,6 +49,19 @@ def test_one_name_typed_on_two_systems_is_one_subject(tmp_path):
     assert {row.group for row in rows} == {"Zoë"}
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Søren Müller", "cp1252"), ("田中さん", "cp932"), ("Zoë", "utf-16"), ("👩‍🔧 ✅", "utf-8")],
+)
+def test_encodings(tmp_path, name, encoding):
+    assert read(tmp_path, f"id,subject\na,{name}\n".encode(encoding))[0].subject == name
+
+
+def test_an_id_may_begin_with_a_percent_sign(tmp_path):
+    rows = read(tmp_path, "id,subject\n%a,1\n% a remark\nb,2\n% c,3\n")
+    assert [row.id for row in rows] == ["%a", "b", "% c"]
+
+
 REFUSED = {
     "no subject column": "id,accel\n1,a.csv\n",
     "it has no rows": "id,subject\n",
@@ -67,7 +80,7 @@ REFUSED = {
     "'1e999999999'. Give a number": PLAIN.replace("-1.5", "1e999999999"),
     "A drift is in seconds a second": PLAIN.replace("5e-05", "50"),
     "line 2 has more cells": PLAIN.replace("-1.5", "-1,5"),
-    "CSV in UTF-8": "id,subject\na,Zoë\n".encode("cp1252"),
+    "cannot be used": "id,subject\na,Zo\x1b\n",
 }
 
 

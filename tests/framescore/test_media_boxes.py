@@ -36,6 +36,7 @@ def read(tmp_path, lines, header=None):
         ),
         ("Frame;ID;x1;y1;x2;y2", "{from_1};7;10;20;40;80"),
         ("id,time,x,y,w,h", "7,{seconds},10,20,30,60"),
+        (None, "clip,{seconds},0.03125,0.0833333333,0.125,0.3333333333,NOT_SPEAKING,7"),  # AVA
     ],
 )
 def test_every_form_of_table_gives_the_same_windows(tmp_path, header, line):
@@ -112,7 +113,7 @@ def test_jitter_leaves_the_window_still_and_a_walk_is_followed(seed):
         (["1,1,5,5,9,9", "1,2,5,5,9,9"], None, "several people.*boxes_key"),
         (["1,1,5,5,9,9", "2,1,5,5,9,9"], "3", "no id 3"),
         (["1,-1,5,5,9,9", "1,-1,50,5,9,9"], None, "Run a tracker"),
-        (["1,1,0.1,0.2,0.3,0.4", "2,1,0.1,0.2,0.3,0.4"], None, "video's pixels"),
+        (["1,1,900,800,30,40", "2,1,900,800,30,40"], None, "video's pixels"),
         (["5000,1,5,5,9,9", "5001,1,5,5,9,9"], None, "start of the video"),
         (["1,1,5,5", "2,1,5,5"], None, "no column for width, height"),
         (["frame,id,x,y,w,h"], None, "no boxes"),

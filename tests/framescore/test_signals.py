@@ -35,7 +35,8 @@ def test_a_label_or_an_index_is_not_an_input(tmp_path, name):
 
 
 @pytest.mark.parametrize("counter", [ROWS + 5, 1.7e9 + ROWS / 20, 50 * ROWS + ROWS % 3])
-def test_a_counter_under_any_name_is_left_out_aloud(tmp_path, counter, caplog):
+def test_a_counter_under_any_name_is_left_out_aloud(tmp_path, counter, caplog, monkeypatch):
+    monkeypatch.setattr("framescore.tables.columns._said", set())
     assert read_signal(saved(tmp_path, {"time": ROWS / 20, "n": counter, "x": X})).names == ("x",)
     assert "left out column n" in caplog.text
 
@@ -58,12 +59,12 @@ def test_axes_come_in_one_order(tmp_path):
 
 
 def test_one_channel_needs_its_name_a_key_or_no_rival(tmp_path):
-    columns = {"time": ROWS / 20, "temp": X, "gsr": Y}
-    with pytest.raises(InputError, match="found temp, gsr"):
+    columns = {"time": ROWS / 20, "temp": X, "ch2": Y}
+    with pytest.raises(InputError, match="found temp, ch2"):
         read_signal(saved(tmp_path, columns, "eda"), one_channel=True)
     for file, truth in (
         (lambda: saved(tmp_path, columns | {"EDA (µS)": Z}, "eda"), Z),
-        (lambda: saved(tmp_path, columns, "eda", key="GSR"), Y),
+        (lambda: saved(tmp_path, columns, "eda", key="CH2"), Y),
         (lambda: saved(tmp_path, columns, "eda", key="1", header=False, time_column=0), X),
     ):
         np.testing.assert_array_equal(read_signal(file(), one_channel=True).values[:, 0], truth)

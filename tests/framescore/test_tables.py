@@ -7,9 +7,10 @@ import pytest
 
 from framescore.errors import InputError
 from framescore.role_files import Layout, RoleFile
-from framescore.tables import cells
-from framescore.tables.reading import MAX_COLUMNS, read_table
+from framescore.tables import reading
+from framescore.tables.reading import read_table
 from framescore.tables.signals import read_signal
+from framescore.tables.text import MAX_COLUMNS
 
 PLAIN = "time,x,y\n0.0,0.125,-1.5\n0.5,0.25,1009.25\n1.0,-0.5,2.5\n1.5,0.75,3.5\n"
 VALUES = [[0.125, -1.5], [0.25, 1009.25], [-0.5, 2.5], [0.75, 3.5]]
@@ -28,6 +29,11 @@ def read(tmp_path, content, **layout):
     return read_signal(RoleFile(path, "features", layout=Layout(**layout)))
 
 
+def use_blocks(monkeypatch, size):
+    monkeypatch.setattr(reading, "_BLOCK_SIZE", size)
+    monkeypatch.setattr(reading, "_BLOCK_SIZE_A_COLUMN", 0)
+
+
 SAME = {
     "semicolons and decimal commas": COMMAS,
     "tabs and decimal commas": COMMAS.replace(";", "\t"),
@@ -35,6 +41,11 @@ SAME = {
     "everything quoted": quoted(PLAIN, ","),
     "aligned with spaces": "  " + PLAIN.replace(",", "   ").replace("\n", " \n  "),
     "byte-order mark": "\ufeff" + PLAIN,
+    "Excel's Unicode Text": PLAIN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 with no mark": PLAIN.encode("utf-16-le"),
+    "thousands commas": PLAIN.replace("1009.25", '"1,009.25"'),
+    "thousands points": COMMAS.replace("1009", "1.009"),
+    "an accountant's signs": PLAIN.replace("-1.5", "(1.5)").replace("-0.5", "0.5-"),
     "title": "Session 4, chest sensor\n\n" + PLAIN,
     "title over semicolons": "Session 4, chest sensor;;\n" + COMMAS,
     "settings with numbers": "Rate,2,2\nStart,10:00,\n" + PLAIN,
@@ -71,9 +82,7 @@ def test_ways_of_saving_give_the_same_stream(tmp_path, form):
 REFUSED = {
     "the file is empty": "\n",
     "has no rows": "time,x,y\n",
-    "not UTF-8": PLAIN.encode("utf-16"),
     "line 2 of column 'x' holds '#DIV/0!'": PLAIN.replace("0.125", "#DIV/0!"),
-    "line 3 of column 'y' holds '1,009.25'": PLAIN.replace("1009.25", '"1,009.25"'),
     "line 2 of column 'x' holds '5 mV'": "time,x,y\n0,5 mV,1\n1,6 mV,2\n2,5 mV,1\n",
     "'1,502', whose mark may separate": 'time,x\n0.5,"1,502"\n1.5,987\n',
     "'1.502', whose mark may separate": "time;x\n0,5;1.502\n1,5;987\n",
@@ -81,7 +90,7 @@ REFUSED = {
     "line 4 has more cells": PLAIN.replace("-0.5", "-0,5"),
     "line 3 opens a quote": PLAIN.replace("0.25", '"0.25', 1),
     "header names 3 columns, but line 2 has 6": "time,x,y\n" + BODY.replace(".", ","),
-    "line 6 of column 'x' holds 'x'": PLAIN + PLAIN,
+    "line 6 of column 'time' holds 'time'": PLAIN + PLAIN,
     "limit of 20,000 columns": "1," * (MAX_COLUMNS + 1) + "1\n",
     "wider than the limit": "x" * 10**7,
     "before its @data line": "@relation a\n@attribute x numeric\n",
@@ -128,21 +137,20 @@ def test_gzip_whole_and_cut(tmp_path):
 
 @pytest.mark.parametrize("form", ["{:.4f}", "{:.18e}", "{:+.6G}", "{!r}", "{:.0f}", "{:25.22f}"])
 def test_numbers_agree_with_python(tmp_path, form, monkeypatch):
-    monkeypatch.setattr(cells, "_BLOCK_BYTES", 999)
+    use_blocks(monkeypatch, 999)
     rng = np.random.default_rng(0)
     numbers = rng.normal(size=(300, 3)) * 10.0 ** rng.integers(-30, 30, (300, 3))
     written = [[form.format(number) for number in row] for row in numbers.tolist()]
     path = tmp_path / "numbers.csv"
     path.write_text("a,b,c\n" + "\n".join(map(",".join, written)))
     table = read_table(path)
-    assert all(dtype == np.float64 for dtype in table.cells.dtypes)
-    found = table.matrix(["a", "b", "c"], np.float64)
+    found = np.stack([table.numbers(name) for name in "abc"], axis=1)
     np.testing.assert_allclose(found, np.array(written, float), rtol=2e-15)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_text_agrees_with_the_csv_module(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr(cells, "_BLOCK_BYTES", 64)
+    use_blocks(monkeypatch, 64)
     rng = np.random.default_rng(seed)
     letters = np.array(list("ab0.,;\t\"'é \n"))
     rows = [["x" + "".join(rng.choice(letters, 5)) + "y" for _ in range(3)] for _ in range(60)]
@@ -155,7 +163,7 @@ def test_text_agrees_with_the_csv_module(tmp_path, seed, monkeypatch):
 
 
 def test_words_far_down_a_column_are_found(tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "_BLOCK_BYTES", 256)
+    use_blocks(monkeypatch, 256)
     text = "time,x\n" + "".join(f"{i},{'off' if i == 700 else i % 7}\n" for i in range(900))
     with pytest.raises(InputError, match="line 702 of column 'x' holds 'off'"):
         read(tmp_path, text)
@@ -178,7 +186,7 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path):
 
 
 def test_a_file_far_larger_than_its_size_on_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "_BLOCK_BYTES", 512)
+    use_blocks(monkeypatch, 512)
     path = tmp_path / "table.csv.gz"
     path.write_bytes(gzip.compress(b"x,y\n" + b"1,2\n3,4\n5,6\n" * 2000))
     assert read_table(path).cells.to_numpy().tolist() == [[1, 2], [3, 4], [5, 6]] * 2000

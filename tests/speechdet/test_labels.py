@@ -57,7 +57,45 @@ ELAN_TABLE = (
     "Begin Time - ss.msec\tEnd Time - ss.msec\tann\tbob\n"
     "1.0\t3.0\thi\t\n3.0\t5.0\t\tho\n5.0\t6.0\tso\t\n"
 )
+WHO = "start,end,who\n1,3,Ann\n3,5,Bob\n5,6,Ann\n"
+AUDACITY = "1.0\t3.0\tP1\n3.0\t5.0\tP2\n5.0\t6.0\tP1\n"
+BORIS = "Observation id,FPS,Subject,Behavior,Behavior type,Start (s),Stop (s),Duration (s)\n" + (
+    "o,25,P1,talk,STATE,1,3,2\no,25,P1,walk,STATE,2,5,3\no,25,P2,talk,STATE,3,5,2\n"
+    "o,25,P1,talk,STATE,5,6,1\n"
+)
+EVENTS = "Observation id,o,,\n,,,\nTime,Subject,Behavior,Status\n" + (
+    "1,P1,s,START\n2,P2,s,START\n2.5,P1,w,START\n3,P1,s,STOP\n4,P2,s,STOP\n4.5,P1,w,STOP\n"
+    "4.7,P1,n,POINT\n5,P1,s,START\n6,P1,s,STOP\n"
+)
+ELAN_ROWS = "".join(
+    f"{who}\t\t00:00:0{a}.000\t{a}.0\t00:00:0{b}.000\t{b}.0\t00:00:0{b - a}.000\t{b - a}.0\thi\n"
+    for who, a, b in (("P1", 1, 3), ("P2", 3, 5), ("P1", 5, 6))
+)
+AVA = "".join(
+    f"v,{i}.5,.1,.2,.3,.4,{'SPEAKING_AUDIBLE' if v ^ (who == 'b') else 'NOT_SPEAKING'},v:{who}\n"
+    for who in "ab"
+    for i, v in enumerate(ANN)
+)
+WHISPER = "start\tend\ttext\n1000\t3000\tHello there.\n5000\t6000\tGood morning.\n"
 FORMS = {
+    "people under any name": ("a.csv", WHO, {"key": "ann"}),
+    "behaviours under any name": ("a.csv", WHO, {"speaking": ["ann"]}),
+    "people as labels": ("a.csv", WHO.replace("who", "label"), {"key": "ann"}),
+    "a confidence": ("a.csv", "start,end,p,n\n1,2,.9,1\n2,3,.8,2\n5,6,.9,3\n", {}),
+    "Audacity's names": ("a.txt", AUDACITY, {"key": "P1"}),
+    "Audacity's frequencies": ("a.txt", "1.0\t3.0\ta b\n\\\t99.0\t300.0\n5.0\t6.0\tc d\n", {}),
+    "BORIS": ("a.csv", BORIS, {"key": "P1", "speaking": ["talk"]}),
+    "BORIS's events": ("a.csv", EVENTS, {"key": "P1", "speaking": ["s"]}),
+    "ELAN's rows": ("a.txt", ELAN_ROWS, {"key": "P1"}),
+    "ELAN's clock times": (
+        "a.txt",
+        "Begin Time - hh:mm:ss.ms\tEnd Time - hh:mm:ss.ms\tP1\tP2\n00:00:01.0\t00:00:03.0\thi\t\n"
+        "00:00:03.0\t00:00:05.0\t\tho\n00:00:05.0\t00:00:06.0\tso\t\n",
+        {"key": "P1"},
+    ),
+    "NOVA": ("a.annotation~", "1.0;3.0;0;1\n5.0;6.0;0;1\n", {}),
+    "AVA": ("a.csv", AVA, {"key": "v:a"}),
+    "Whisper": ("a.tsv", WHISPER, {"time_unit": "ms"}),
     "overlapping, in any order": ("a.csv", "start,end\n5,6\n1,2.5\n2,3\n1.2,1.4\n", {}),
     "durations": ("a.csv", "Onset (ms);Duration (ms)\n1000;2000\n5000;1000\n", {}),
     "clock times": ("a.csv", "begin,end\n00:00:01.0,00:00:03.0\n0:05,0:06\n", {}),
@@ -100,6 +138,24 @@ def test_every_form_gives_the_same_seconds(tmp_path, form):
 
 
 REFUSED = {
+    "'who' tells apart ann, bob": ("a.csv", WHO, {}),
+    "'ch' tells apart 0, 1": ("a.csv", "start,end,ch\n1,2,0\n2,3,1\n4,5,0\n", {}),
+    "its text tells apart p1, p2": ("a.txt", AUDACITY, {}),
+    "'act' tells apart chat, eat": (
+        "a.csv",
+        "start,end,who,act\n1,2,Ann,chat\n3,4,Ann,eat\n",
+        {"key": "Ann"},
+    ),
+    "which of talk, walk mean": ("a.csv", BORIS, {"key": "P1"}),
+    "no column holds talk": ("a.csv", "start,end\n1,2\n", {"speaking": ["talk"]}),
+    "recordings (o, q)": (
+        "a.csv",
+        BORIS + "q,25,P1,talk,STATE,8,9,1\n",
+        {"key": "P1", "speaking": ["talk"]},
+    ),
+    "must alternate": ("a.csv", EVENTS + "7,P1,s,START\n", {"key": "P1"}),
+    "lasts 1000 s": ("a.tsv", WHISPER, {}),
+    "lasts 180 s": ("a.csv", "start,end,word\n1000,1250,so\n1250,1430,we\n", {}),
     "line 3 is cut short": ("a.csv", "start,end\n1,3\n5", {}),
     "ends before it starts": ("a.csv", "start,end\n3,1\n", {}),
     "lists the turns of ann, bob.": ("a.rttm", RTTM, {}),
@@ -171,6 +227,15 @@ def test_elan(tmp_path):
     assert by_second(read(path, key="ann")) == ANN
     with pytest.raises(InputError, match="has the tiers default, ann, bob"):
         read(path)
+
+
+def test_elan_times_count_from_the_mediums_time_origin(tmp_path):
+    path, document = tmp_path / "a.eaf", Eaf()
+    document.add_linked_file("file:///a.wav", time_origin=1000)
+    for start, end in (0, 2000), (4000, 5000):
+        document.add_annotation("default", start, end, "hi")
+    document.to_file(str(path))
+    assert by_second(read(path)) == ANN
 
 
 def test_the_claps_in_a_real_dialogue_are_not_speech(shared_data):
