@@ -35,6 +35,7 @@ _STATES = (
 _TRANSCRIPTS = ("text", "transcript", "annotation", "utterance", "word")
 _RECORDINGS = ("observationid", "recording", "recordingid", "file", "filename", "uri", "videoid")
 _REMARKS = re.compile(r"comment|note|remark|descr|conf|score|prob|count|^n_|words|index")
+_SERIALS = re.compile(r"utt|seg|turn|clip|id$")
 _LONG_TURN = 100  # shorter is no turn in milliseconds, and longer is a rare one in seconds
 
 
@@ -156,6 +157,8 @@ def _refuse_merging(
         if _column_like([name], _RECORDINGS):
             if 1 < len(set(cells)) < max(3, len(cells)):  # not a clip for each turn
                 raise _several_recordings(file, set(cells))
+        elif _SERIALS.search(name) and len(set(cells)) == len(cells) > 2:
+            continue
         elif is_number and (has_person or is_remark or (spoken.numbers(name) % 1).any()):
             continue  # a measurement
         elif not (has_person and has_state) and (
@@ -207,7 +210,7 @@ def _with_names(table: Table, file: RoleFile) -> Table:
     starts, ends = (read_seconds(table, name) for name in times[:2])
     if len(times) > 3 and np.allclose(ends, 1000 * starts):  # in seconds and in milliseconds
         times, ends = times[::2], read_seconds(table, times[2])
-    if np.isin(ends, (0, 1)).all() or (starts <= ends).mean() < 0.9:
+    if (np.isin(ends, (0, 1)).all() and not texts) or (starts <= ends).mean() < 0.9:
         return table
     cells, names = table.cells, {times[0]: "start", times[1]: "end"}
     if texts and int(texts[0]) < int(times[0]):  # ELAN, whose other numbers are times too

@@ -1,11 +1,12 @@
 """Speaking labels: intervals or one value a frame, and what they mean for a span of time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from framescore.errors import InputError
 from framescore.predictors.target import Target
@@ -14,12 +15,13 @@ from framescore.recordings.source import Source
 from framescore.resample import span_mean
 from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, Timed, fraction, hull
-from framescore.tables.clock import find_clock
+from framescore.tables.clock import Clock, find_clock
 from framescore.tables.columns import choose_columns
 from framescore.tables.reading import joined
 from framescore.tables.signals import one_person, open_blocks, place_rows
+from framescore.tables.table import Table, column_name
 from speechdet import intervals
-from speechdet.label_values import NAME, speaking_values
+from speechdet.label_values import NAME, kinds, needs_choice, speaking_values
 
 _READERS = {
     ".rttm": intervals.rttm_turns,
@@ -47,9 +49,25 @@ def _read_table(file: RoleFile) -> Stream:
         return turns
     blocks, file = one_person(iter([table]), file)
     clock = find_clock(table := next(blocks), file)
+    if clock:
+        table, file = _one_row_a_moment(table, file, clock)
     (name,) = choose_columns(table, file, one_channel=True, clock=clock)
     values = speaking_values(table, file, name)[:, None]
     return place_rows(table, file, values, (NAME,))
+
+
+def _one_row_a_moment(table: Table, file: RoleFile, clock: Clock) -> tuple[Table, RoleFile]:
+    """Where a column of any name tells apart the rows that share a time, the key's rows."""
+    moments = pd.Series(clock.read(table))
+    for name in table.cells if moments.duplicated().mean() > 0.25 else ():
+        cells = table.words(name)
+        is_unique = not pd.DataFrame({"time": moments, "who": cells}).duplicated().any()
+        if is_unique and (names := kinds(file, cells, may_be_words=True)):
+            if (key := column_name(file.key or "")) not in names:
+                raise needs_choice(file, f"column {name!r}", names)
+            theirs = replace(table, cells=table.cells.drop(columns=name)).rows(cells == key)
+            return theirs, replace(file, key=None)
+    return table, file
 
 
 class Speaking(Target):

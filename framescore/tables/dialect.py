@@ -47,7 +47,7 @@ def sniff(path: Path, header: bool | None = None, text: bool = False) -> Table:
 
 def _delimited(path: Path, head: list[str], header: bool | None, text: bool) -> Table:
     used = (n for n, x in enumerate(head) if x.strip(_PADDING) and not re.match(NO_DATA, x))
-    lines = {n: head[n].removeprefix("# ") for n in used}  # NumPy writes its header as a comment
+    lines = {n: re.sub("^# |^;Headers,", "", head[n]) for n in used}  # a header may be a comment
     if not lines:
         raise InputError(f"{path}: the file is empty. Export it again.")
     separator = _separator([line[:1000] for line in lines.values()], text)
@@ -135,7 +135,7 @@ def _header_and_data(rows: dict[int, list[str]]) -> tuple[int | None, int]:
     first = next((n for n, row in rows.items() if n >= top and is_data(row)), None)
     if first is None:  # words only, or no rows at all
         return top, top + 1
-    if not (wide := [number for number in wide if number < first]):
+    if not (wide := [n for n in wide if n < first and not rows[n][0].endswith((":", "="))]):
         below = [row for number, row in rows.items() if number > first]
         is_header = bool(below) and _names_by_number(rows[first], below)
         return first if is_header else None, first + is_header

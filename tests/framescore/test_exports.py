@@ -91,6 +91,7 @@ ACCELEROMETERS = {
         START - 3600,
     ),
     "Empatica": (f"{START}.0, {START}.0, {START}.0\n32.0, 32.0, 32.0\n" + rows("{xyz}"), START),
+    "names behind a tag": (";SampleRate, 50,Hz\n;Headers, time,Ax,Ay,Az\n" + rows("{t},{xyz}"), 0),
     "a battery": ("time,battery,z,y,x,temp\n" + rows("{t},{kohm},{z},{y},{x},{any}"), 0),
     "unnamed axes": ("time,a,b,c,Battery (V),light\n" + rows("{t},{xyz},{kohm},{any}"), 0),
     "a spreadsheet's days": ("Time,X,Y,Z\n" + rows("{days:.11f},{xyz}"), START),
@@ -140,6 +141,7 @@ SKIN_SENSORS = {
     "kilohms": ("time,EDA (k\N{OHM SIGN})\n" + rows("{t},{kohm}"), 0),
     "ohms in a row of units": ("time,gsr\ns,Ohm\n" + rows("{t},{kohm}e3"), 0),
     "resistance with no unit": ("time,resistance\n" + rows("{t},{kohm}e3"), 0),
+    "settings as wide as the rows": ("Interval=\t0.02 s\nTitle=\tGSR\n" + rows("{t}\t{skin}"), 0),
     "no header": (rows("{t:.2f} {skin}"), 0),
 }
 

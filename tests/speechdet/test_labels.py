@@ -77,7 +77,10 @@ AVA = "".join(
     for i, v in enumerate(ANN)
 )
 WHISPER = "start\tend\ttext\n1000\t3000\tHello there.\n5000\t6000\tGood morning.\n"
+LONG = "time,who,on\n" + "".join(f"{i}.5,A,{v}\n{i}.5,B,{1 - v}\n" for i, v in enumerate(ANN))
 FORMS = {
+    "a row a frame and person": ("a.csv", LONG, {"key": "A"}),
+    "numbered utterances": ("a.csv", "utt,start,end\nu1,1,2\nu2,2,3\nu3,5,6\n", {}),
     "people under any name": ("a.csv", WHO, {"key": "ann"}),
     "behaviours under any name": ("a.csv", WHO, {"speaking": ["ann"]}),
     "people as labels": ("a.csv", WHO.replace("who", "label"), {"key": "ann"}),
@@ -138,6 +141,7 @@ def test_every_form_gives_the_same_seconds(tmp_path, form):
 
 
 REFUSED = {
+    "tells apart a, b": ("a.csv", LONG, {}),
     "'who' tells apart ann, bob": ("a.csv", WHO, {}),
     "'ch' tells apart 0, 1": ("a.csv", "start,end,ch\n1,2,0\n2,3,1\n4,5,0\n", {}),
     "its text tells apart p1, p2": ("a.txt", AUDACITY, {}),
