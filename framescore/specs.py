@@ -136,7 +136,9 @@ def with_objects(value: Any) -> Any:
     if "class_path" in value:
         from torch import nn  # slow to import, and reading a manifest needs none
 
-        return rebuild(value, (Source, nn.Module))
+        if not hasattr(made := rebuild(value, (Source, nn.Module)), "settings"):
+            made.init_args = value["init_args"]
+        return made
     return {key: with_objects(item) for key, item in value.items()}
 
 

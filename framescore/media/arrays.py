@@ -34,7 +34,8 @@ def write_video(stem: Path, frames: np.ndarray, rate: Fraction) -> Path:
     given, stored = ("gray", "gray") if frames.ndim == 3 else ("rgb24", "bgr0")
     with av.open(path := stem.with_suffix(".nut"), "w") as container:
         stream = container.add_stream("ffv1", rate.limit_denominator(1001))
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], stored
+        stream.cctx.height, stream.cctx.width = frames.shape[1:3]
+        stream.cctx.pix_fmt = stored
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, given)))
         container.mux(stream.encode())

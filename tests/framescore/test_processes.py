@@ -86,6 +86,14 @@ def test_two_nodes_train_a_fusion_as_one_process_does(skin, tmp_path):
 IN_TURN = """
 import json, sys
 from framescore.commands.main import main, run
+import lightning, torch
+
+def log(self, name, value, *args, sync_dist=False, logged=lightning.LightningModule.log, **kwargs):
+    # NCCL cannot reduce a tensor that was made on the CPU, and only losses are sure not to be.
+    assert not (sync_dist and torch.is_tensor(value) and not value.requires_grad), name
+    logged(self, name, value, *args, sync_dist=sync_dist, **kwargs)
+
+lightning.LightningModule.log = log
 *first, last = json.loads(sys.argv[1])
 for command in first:
     run(command)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+import torch
 from support import ROOT, lightning, write_config, write_table
+from torch.nn.utils import parameters_to_vector
 
 from framescore.commands.main import run
 from framescore.errors import InputError
-from framescore.predictors.checkpoint import read_checkpoint, write_checkpoint
+from framescore.predictors.checkpoint import load_model, read_checkpoint, write_checkpoint
 
 RELEASED = ROOT / "tests" / "released"
 ROLES = {
@@ -73,3 +75,28 @@ def test_a_setting_newer_than_the_checkpoint_cannot_be_switched_on(badges, tmp_p
         lightning(
             "test", badges, tmp_path, f"--config={config}", f"--ckpt_path={tmp_path}/video.ckpt"
         )
+
+
+@pytest.mark.parametrize(("name", "corpus"), [("accel_cnn", "speechdet"), ("bottleneck", "phones")])
+def test_a_released_training_state_resumes(name, corpus, corpora, tmp_path):
+    stored = torch.load(path := RELEASED / f"0.2.0/{name}.last.ckpt")
+    spec, epochs = stored["framescore"]["model"], stored["epoch"] + 2
+    config = write_config(tmp_path / "c.yaml", spec["class_path"], **spec["init_args"])
+    args = [f"--config={config}", f"--ckpt_path={path}", f"--trainer.max_epochs={epochs}"]
+    phones = ["--data=emotion.PhoneData", "--data.validation_share=0.05"]
+    args += phones if corpus == "phones" else ["--data.batch_size=8"]
+    resumed = torch.load(
+        lightning("fit", corpora[corpus], tmp_path, *args) / "checkpoints/last.ckpt"
+    )
+    assert resumed["epoch"] + 1 == epochs and resumed["global_step"] > stored["global_step"]
+    # Adam's moments decay slowly, so each layer must still have its own.
+    moments = [
+        sorted(
+            float(state["exp_avg_sq"].sum())
+            for state in each["optimizer_states"][0]["state"].values()
+        )
+        for each in (stored, resumed)
+    ]
+    assert all(after > 0.7 * before for before, after in zip(*moments, strict=True))
+    old, new = (parameters_to_vector(load_model(each).parameters()) for each in (path, resumed))
+    assert 0 < (new - old).norm() < 0.3 * old.norm()  # new weights would differ by more than 1
