@@ -1,9 +1,11 @@
 """From windows of trajectories to decision values: PCA, Fisher vectors by cell, a linear layer."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from framescore.predictors.projection import Projection
 from speechdet.fisher.encoding import FisherVector, Normalisation
@@ -22,6 +24,7 @@ class WindowClassifier(nn.Module):
     Args:
         track_length: steps in a track.
         cells: each cell's start and end, in seconds from the window's centre.
+        regions: the rows and columns of equal spatial cells, which divide every time cell.
         appearance: whether to use HOG.
         mirror: whether each track also counts as its mirror image.
         pca_dimensions: whiten descriptors to this many dimensions; None only centres them.
@@ -37,6 +40,7 @@ class WindowClassifier(nn.Module):
         track_length: int,
         cells: Cells,
         *,
+        regions: Sequence[int] = (1, 1),
         appearance: bool,
         mirror: bool,
         pca_dimensions: int | None,
@@ -45,7 +49,7 @@ class WindowClassifier(nn.Module):
         rate_weight: float,
     ) -> None:
         super().__init__()
-        self.cells = cells
+        self.cells, self.regions = cells, regions
         self.rate_gain = rate_weight / math.sqrt(components)
         hog_start = layout.DESCRIPTOR.start + 2 * track_length
         skipped = 0 if appearance else HOG_VALUES
@@ -58,7 +62,7 @@ class WindowClassifier(nn.Module):
         mixture = DiagonalMixture(components, self.projection.outputs)
         self.fisher = FisherVector(mixture, normalisation, SOFTENING)
         width = 2 * self.projection.outputs + bool(rate_weight)
-        self.weight = nn.Parameter(torch.zeros(len(cells) * components, width))
+        self.weight = nn.Parameter(torch.zeros(math.prod(regions) * len(cells) * components, width))
         self.bias = nn.Parameter(torch.zeros(()))
 
     def select(self, rows: Tensor) -> Tensor:
@@ -82,17 +86,41 @@ class WindowClassifier(nn.Module):
         """Each window's vector, as a block for each pair of a cell and a component."""
         descriptors, mixture = self.project(windows.descriptors), self.fisher.mixture
         terms = mixture.terms()
-        of_pieces = mixture.statistics(descriptors, self.copies * windows.offsets, terms)
-        of_cells = merge(of_pieces, *windows.spans.flatten(0, 1).T)
+        offsets, spans, regions = (
+            self.copies * windows.offsets,
+            windows.spans,
+            math.prod(self.regions),
+        )
+        if regions > 1:  # each region gets a copy of the pieces, holding its own tracks
+            pieces = len(offsets) - 1
+            owners = self._regions_of(windows.descriptors) * pieces + torch.repeat_interleave(
+                offsets.diff()
+            )
+            descriptors = descriptors[owners.argsort(stable=True)]
+            offsets = pad(owners.bincount(minlength=regions * pieces).cumsum(0), (1, 0))
+            spans = torch.cat([spans + region * pieces for region in range(regions)], dim=1)
+        of_cells = merge(mixture.statistics(descriptors, offsets, terms), *spans.flatten(0, 1).T)
         values = self.fisher.encode(of_cells, terms).values
         if self.rate_gain:
-            seconds = self.copies * windows.seen_seconds.flatten()[of_cells.bags, None]
+            seconds = (
+                self.copies * windows.seen_seconds.repeat(1, regions).flatten()[of_cells.bags, None]
+            )
             rates = of_cells.values[:, :1] / seconds
             values = torch.cat([values, self.rate_gain * rates.log1p()], dim=1)
-        count, cells = windows.spans.shape[:2]
+        count, cells = spans.shape[:2]
         places = of_cells.bags % cells * of_cells.shape[1] + of_cells.components
         values = values / math.sqrt(cells)
         return Blocks(of_cells.bags // cells, places, values, (count, len(self.weight)))
+
+    def _regions_of(self, rows: Tensor) -> Tensor:
+        """The spatial cell of each row of ``select``, counted along the top row first."""
+        x, y = rows[:, layout.POSITION].to(self.weight.device, torch.float32).T
+        x, y = torch.stack([x, 1 - x][: self.copies], dim=1), y[:, None]
+        height, width = self.regions
+        row, column = (
+            (at * count).long().clamp(0, count - 1) for at, count in ((y, height), (x, width))
+        )
+        return (row * width + column).flatten()
 
     def forward(self, windows: WindowBatch) -> Tensor:
         """Return ``(windows,)`` decision values, positive for speaking."""

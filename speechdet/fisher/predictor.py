@@ -1,7 +1,7 @@
 """Speaking from video: dense trajectories, Fisher vectors and a linear classifier."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -36,6 +36,7 @@ class FisherPredictor(Predictor):
         rate_weight: The weight of each component's log tracks a second, beside its Fisher vector.
         median_seconds: The length of a median filter over the scores.
         mirror: Count each track as its mirror image too, so that left and right do not matter.
+        regions: Rows and columns of spatial cells, each with its own Fisher vectors.
 
     Attributes:
         calibration: The slope and intercept from a decision value to the log-odds of speaking.
@@ -58,6 +59,7 @@ class FisherPredictor(Predictor):
         rate_weight: float = 0.0,
         median_seconds: float = 0.0,
         mirror: bool = False,
+        regions: Sequence[int] = (1, 1),
     ) -> None:
         super().__init__({INPUT: source}, Speaking(span_seconds, hop_seconds), median_seconds)
         cells = cells or [[-span_seconds / 2, span_seconds / 2]]
@@ -67,16 +69,21 @@ class FisherPredictor(Predictor):
         for cell in cells:
             if len(cell) != 2 or not -math.inf < cell[0] < cell[1] < math.inf:
                 raise InputError(f"`cells` holds {cell}, expected [start, end], as in [-0.5, 0.5].")
+        if len(regions) != 2 or min(regions) < 1:
+            raise InputError(f"`regions` is {regions}, expected [rows, columns], as in [3, 3].")
         dimensions = min(pca_dimensions or source.descriptor_size, source.descriptor_size)
-        if (size := 2 * dimensions * components * len(cells)) > MAX_VECTOR_VALUES:
+        if (
+            size := 2 * dimensions * components * len(cells) * math.prod(regions)
+        ) > MAX_VECTOR_VALUES:
             raise InputError(
                 f"A window would have {size:,} values, over the limit of {MAX_VECTOR_VALUES:,}. "
-                "Lower `components`, set `pca_dimensions` or use fewer `cells`."
+                "Lower `components`, set `pca_dimensions` or use fewer `cells` or `regions`."
             )
         self.calibration, self.penalty = [1.0, 0.0], 0.0
         self.classifier = WindowClassifier(
             source.track_length,
             cells,
+            regions=regions,
             appearance=appearance,
             mirror=mirror,
             pca_dimensions=pca_dimensions,

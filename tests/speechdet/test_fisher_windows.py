@@ -126,3 +126,22 @@ def test_a_batch_without_tracks_still_reaches_every_parameter(classifier):
     windows = Timeline(random_bags(np.random.default_rng(0), most=1), CELLS).cut(np.arange(0.5, 3))
     classifier.requires_grad_(True)(windows).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in classifier.parameters())
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_spatial_cell_is_the_fisher_vector_of_the_tracks_within_it(mirror):
+    rng = np.random.default_rng(0)
+    bags = random_bags(rng, most=12)
+    bags.values[:, :2] = (rng.integers(6, size=(len(bags.values), 2)) + 0.5) / 6
+    settings = {"appearance": False, "pca_dimensions": None, "components": 3, "rate_weight": 0}
+    classifier = WindowClassifier(
+        15, CELLS, regions=(3, 2), mirror=mirror, normalisation="power_l2", **settings
+    )
+    windows = Timeline(bags, CELLS).cut(np.array([1.5, 6.0]))
+    vectors = classifier.vectors(windows).dense().reshape(2, 3, 2, len(CELLS), -1)
+    for window, row, column, cell in np.ndindex(vectors.shape[:4]):
+        tracks = cell_of(windows, window, cell)
+        columns = torch.stack([tracks[:, 0], 1 - tracks[:, 0]][: 1 + mirror], dim=1)
+        is_inside = ((2 * columns).long() == column) & ((3 * tracks[:, 1:2]).long() == row)
+        expected = classifier.fisher(classifier.project(tracks)[is_inside.flatten()])[0]
+        torch.testing.assert_close(vectors[window, row, column, cell], expected / 18**0.5)
