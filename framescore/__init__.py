@@ -1,6 +1,6 @@
 """The shared core: streams on one clock, training, evaluation and fusion."""
 
-from framescore.registry import Plugin, Role
+from framescore.registry import Extraction, Plugin, Role
 
 __version__ = "0.2.0"
 
@@ -43,6 +43,7 @@ PLUGIN = Plugin(
         "features": Role(describe="framescore.checks.readers:features"),
         "features_*": Role(describe="framescore.checks.readers:features"),
     },
+    extractors={"faces": Extraction("framescore.commands.faces:extract_faces", "video")},
     corpora={"folder": "framescore.corpora.folder:FOLDER"},
 )
 __getattr__, __dir__, __all__ = PLUGIN.lazy_attributes()

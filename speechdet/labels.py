@@ -1,6 +1,6 @@
 """Speaking labels: intervals or one value a frame, and what they mean for a span of time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -90,10 +90,16 @@ class Speaking(Target):
     def joined(self, other: "Speaking") -> "Speaking":
         return min(self, other, key=lambda target: (target.hop, target.span))
 
-    def write_turns(self, path: Path, scores: Stream | None, threshold: float) -> None:
+    def write_turns(
+        self,
+        path: Path,
+        scores: Mapping[str, Stream | None],
+        threshold: float,
+        media: Sequence[RoleFile],
+    ) -> None:
         from speechdet.turns import write_turns  # its libraries are needed nowhere else
 
-        write_turns(path, scores, threshold)
+        write_turns(path, scores, threshold, media)
 
     def grid(self, signal: Timed, hop: Fraction | None = None) -> Grid:
         """Score times within a signal: the middles of whole hops, so 0.5 s, 1.5 s and so on."""

@@ -14,7 +14,7 @@ from pympi import Eaf
 from framescore.errors import InputError
 from framescore.files import atomic
 from framescore.role_files import RoleFile
-from framescore.stream import Stream, stretches
+from framescore.stream import Stream, hull, stretches
 
 SUFFIXES = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
 _TIER = "speaking"
@@ -26,10 +26,20 @@ def find_turns(scores: Stream, threshold: float) -> np.ndarray:
     return (float(scores.extent[0]) + edges / float(scores.rate)).round(6)
 
 
-def write_turns(path: Path, scores: Stream | None, threshold: float) -> None:
-    """Write one person's turns."""
-    turns = np.empty((0, 2)) if scores is None else find_turns(scores, threshold)
-    write_tiers(path, {_TIER: turns}, (0, 1) if scores is None else scores.extent)
+def write_turns(
+    path: Path,
+    scores: Mapping[str, Stream | None],
+    threshold: float,
+    media: Sequence[RoleFile] = (),
+) -> None:
+    """Write each person's turns as the tier of that name."""
+    tiers = {
+        name: find_turns(own, threshold) if own else np.empty((0, 2))
+        for name, own in scores.items()
+    }
+    write_tiers(
+        path, tiers, hull(filter(None, scores.values())) if any(scores.values()) else (0, 1), media
+    )
 
 
 def write_tiers(

@@ -19,6 +19,23 @@ def shared_data():
     return folder
 
 
+@pytest.fixture
+def yunet(shared_data, monkeypatch):
+    """The real face detector, from a file, so that nothing is downloaded."""
+    if not (shared_data / "models" / "face_detection_yunet_2023mar.onnx").is_file():
+        pytest.skip("the YuNet file in ../shared/data/models is absent")
+    monkeypatch.setenv("FRAMESCORE_MODELS", str(shared_data / "models"))
+
+
+@pytest.fixture
+def disc_detector(monkeypatch):
+    """In place of YuNet's network, something that takes each coloured disc for a face."""
+    from simulated_faces import detect_discs
+
+    monkeypatch.setattr("framescore.media.face_detector.pinned_file", lambda *_: "")
+    monkeypatch.setattr("framescore.media.face_detector.FaceDetector._detect", detect_discs)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -22,6 +22,7 @@ SMALLER = {
     "speechdet/accel_sequence": {"trainer.max_epochs": 1},
     "speechdet/accel_live": {"trainer.max_epochs": 1},
     "speechdet/video": SMALL_MIXTURE,
+    "speechdet/faces": {"model.source.find_faces": False, "trainer.max_epochs": 1},
     "speechdet/fusion": {
         "model.folds": 2,
         "model.options": {"accel": {"trainer.max_epochs": 1}, "video": SMALL_MIXTURE},

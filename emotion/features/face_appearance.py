@@ -5,34 +5,31 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice, tee
 
-import cv2
 import numpy as np
 
 from emotion.features.face_shape import fit_similarity
 from emotion.features.landmarks import read_landmarks, split_by_face
 from emotion.features.lgbp_top import LGBP_TOP_VALUES, lgbp_top, sketch
 from framescore.errors import InputError
-from framescore.media.boxes import Boxes
-from framescore.media.crops import crop
+from framescore.media.crops import crop, crop_upright
 from framescore.media.video import Video, frame_rate, sampled_rates
 from framescore.progress import track
+from framescore.recordings.people import NO_FACE, VideoSource, box_windows, face_windows, own_faces
 from framescore.recordings.recording import Recording
-from framescore.recordings.source import Source
 from framescore.stream import Stream
 
 # The square that is cut out, in the mean shape's units: from above the brows to the chin.
 _FACE_CENTRE, _FACE_SIDE = 0.33j, 1.6
-_MAX_OVERSAMPLING = 8
 _CHUNK_FRAMES = 250
 # A repeated frame looks like stillness. One in 25 does no harm, and one in 5 ruins the scores.
 _LEAST_RATE_SHARE = 0.95
 
 
 @dataclass(frozen=True)
-class FaceAppearance(Source):
+class FaceAppearance(VideoSource):
     """LGBP-TOP of a face, shortened by a fixed random sketch that keeps its principal components.
 
-    The face is found by `landmarks` if the recording has them, or else by `boxes`; with neither,
+    The face is placed by `landmarks` if the recording has them, or else by `boxes`; with neither,
     the whole frame is the face. Frames with no face are missing.
 
     Args:
@@ -41,14 +38,15 @@ class FaceAppearance(Source):
         face_pixels: The side of the square that the face is resized to.
         sketch_size: How many values the 50,976 are reduced to.
         is_settled: Set by training, after which slower video is refused.
+        find_faces: Without landmarks, find the face in the box or the frame.
     """
 
     rate_hz: float = 25
     face_pixels: int = 96
     sketch_size: int = 1024
     is_settled: bool = False
+    find_faces: bool = False
 
-    roles = ("video",)
     optional_roles = ("landmarks", "boxes")
     version = 3
     reads_in_threads = True
@@ -75,31 +73,30 @@ class FaceAppearance(Source):
             self, rate_hz=max(slowest, 1) if is_too_slow else self.rate_hz, is_settled=True
         )
 
-    def read(self, recording: Recording) -> Iterator[Stream]:
-        return (chunk for _, chunk in self.read_shared([recording]))
-
     def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream]]:
         video, rate = Video.open(recordings[0].files["video"].path), frame_rate(self.rate_hz)
         if self.is_settled:
             video.require_rate(rate, _LEAST_RATE_SHARE)
         frames = track(video.frames(rate), video.path.name, len(video.frame_numbers(rate)))
         people = [
-            map(self._shorten, lgbp_top(cut_faces(each, video, copy, rate, self.face_pixels)))
+            map(
+                self._shorten,
+                lgbp_top(cut_faces(each, video, copy, rate, self.face_pixels, self.find_faces)),
+            )
             for each, copy in zip(recordings, tee(frames, len(recordings)), strict=True)
         ]
         # Everyone advances a frame at a time, so that decoded frames do not pile up.
         rows, first = zip(*people, strict=True), 0
         while chunk := list(islice(rows, _CHUNK_FRAMES)):
             for index, values in enumerate(np.stack(chunk, axis=1)):
-                yield index, Stream(values, rate, first / rate)
+                reason = NO_FACE * (self.find_faces and bool(np.isnan(values[:, 0]).any()))
+                yield index, Stream(values, rate, first / rate, reason=reason)
             first += len(chunk)
 
     def parts(self, recording: Recording) -> list[Recording]:
         if "landmarks" in recording.files:
             return split_by_face(recording)
-        boxes = recording.files.get("boxes")
-        people = Boxes.read(boxes.path).people if boxes and not boxes.key else []
-        return [recording.part("boxes", key) for key in people] if len(people) > 1 else [recording]
+        return super().parts(recording)
 
     def _shorten(self, values: np.ndarray | None) -> np.ndarray:
         if values is None:
@@ -113,14 +110,16 @@ def cut_faces(
     frames: Iterable[np.ndarray | None],
     rate: Fraction,
     size: int,
+    find_faces: bool = False,
 ) -> Iterator[np.ndarray | None]:
     """The recording's face, uint8 ``(size, size)`` or None, in each of ``video.frames(rate)``."""
     cut: Callable[[np.ndarray, np.ndarray, int], np.ndarray]
     if "landmarks" in recording.files:
-        cut, places = _cut_upright, _squares(recording, video, rate)
-    elif boxes := recording.files.get("boxes"):
-        timed = Boxes.read(boxes.path).on_video_clock(boxes, recording.files["video"])
-        cut, places = crop, timed.windows(boxes.key, video, rate)
+        cut, places = crop_upright, _squares(recording, video, rate)
+    elif find_faces:
+        cut, places = crop, face_windows(next(own_faces([recording], video, rate)), video, rate)
+    elif (windows := box_windows([recording], video, rate)[0]) is not None:
+        cut, places = crop, windows
     else:
         whole = [0, 0, video.width, video.height]
         cut, places = crop, np.tile(whole, (len(video.frame_numbers(rate)), 1))
@@ -150,15 +149,3 @@ def _squares(recording: Recording, video: Video, rate: Fraction) -> np.ndarray:
             f"{video.timestamps[-1]:.1f} s of {video.path}. Give that video's own landmarks."
         )
     return np.where(seen[:, None], squares[rows * seen], np.nan)
-
-
-def _cut_upright(frame: np.ndarray, square: np.ndarray, size: int) -> np.ndarray:
-    centre, edge = square
-    # A large face is cut out large and then averaged down, or its fine texture would alias.
-    side = size * int(np.clip(np.rint(abs(edge) / size), 1, _MAX_OVERSAMPLING))
-    step = edge / side
-    origin = centre - step * (side - 1) / 2 * (1 + 1j)
-    to_frame = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    face = cv2.warpAffine(frame, to_frame, (side, side), None, flags, cv2.BORDER_REPLICATE)
-    return cv2.resize(face, (size, size), interpolation=cv2.INTER_AREA)

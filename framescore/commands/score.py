@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from framescore.commands.conversations import SharedOutputs, media_of
 from framescore.commands.inputs import (
     TABLE_HELP,
     TableOptions,
@@ -31,6 +32,7 @@ def run(command: str, args: list[str]) -> None:
     parser.add_argument("--turns", choices=_TURN_FORMATS, help="also write speaking turns")
     parser.add_argument("--threshold", type=float, help="for turns (default: from validation)")
     parser.add_argument("--plot", action="store_true", help="also draw each score file as a PNG")
+    parser.add_argument("--preview", action="store_true", help="also draw scores on each video")
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
     tables, args = TableOptions.take(args)
     options = parser.parse_intermixed_args(args)
@@ -42,6 +44,9 @@ def run(command: str, args: list[str]) -> None:
         raise InputError(f"{options.model}: `--turns` needs a model of speaking.")
     if options.threshold is not None and not options.turns:
         raise InputError("`--threshold` applies to `--turns`.")
+    options.turns = _TURN_FORMATS.get(options.turns)
+    if options.threshold is None and model.target.metric == "auc":
+        options.threshold = model.threshold
     try:
         model.to(options.device)
     except (RuntimeError, AssertionError):
@@ -51,19 +56,21 @@ def run(command: str, args: list[str]) -> None:
     role = model.main_roles[0] if len(model.main_roles) == 1 else None
     recordings = named_recordings(options.files, options.manifest, role)
     require_roles(model, [] if options.manifest else list(recordings[0].files))
-    recordings = tables.apply(r.with_layouts(model.layouts(), hints=True) for r in recordings)
-    require_distinct(recordings := people_in(model, recordings))
+    rows = tables.apply(r.with_layouts(model.layouts(), hints=True) for r in recordings)
+    require_distinct(recordings := people_in(model, rows))
+    shared, kept = SharedOutputs(model, rows, recordings, options), {}
     outputs = [_outputs(recording, options) for recording in recordings]
     inputs = [file.path for recording in recordings for file in recording.files.values()]
     inputs.append(Path(options.manifest or options.model))
-    protect([path for paths in outputs for path in paths.values()], inputs, options.overwrite)
+    written = [path for paths in outputs for path in paths.values()]
+    protect([*written, *shared.writers], inputs, options.overwrite)
 
     results = score_recordings(model, recordings)
     for recording, paths, scores in zip(recordings, outputs, results, strict=True):
         write_scores(paths["scores"], scores, model.target.names)
         if "turns" in paths:
-            threshold = model.threshold if options.threshold is None else options.threshold
-            model.target.write_turns(paths["turns"], scores, threshold)
+            tier = {model.target.names[0]: scores}
+            model.target.write_turns(paths["turns"], tier, options.threshold, media_of([recording]))
         if "plot" in paths and scores is not None:
             from framescore.evaluation.plots import save_score_plot  # a slow import
 
@@ -73,12 +80,17 @@ def run(command: str, args: list[str]) -> None:
         print(
             f"{paths['scores']}: {share:.1%} scored" + f" ({reason})" * bool(reason and share < 1)
         )
+        if shared.writers:
+            kept[recording.id] = scores
+    for path, write in shared.writers.items():
+        write(path, kept)
+        print(path)
 
 
 def _outputs(recording: Recording, options: Namespace) -> dict[str, Path]:
     paths = {"scores": options.out / f"{recording.id}.csv"}
     if options.turns:
-        paths["turns"] = options.out / "turns" / f"{recording.id}{_TURN_FORMATS[options.turns]}"
+        paths["turns"] = options.out / "turns" / f"{recording.id}{options.turns}"
     if options.plot:
         paths["plot"] = options.out / f"{recording.id}.png"
     return paths

@@ -123,12 +123,7 @@ class Boxes:
         boxes[(numbers < 0) | ~_is_visible(boxes, video)] = np.nan
         step = np.abs(np.diff(boxes, axis=0)).max(axis=1)
         boxes[1:][step > _JUMP * boxes[:-1, 2:].max(axis=1)] = np.nan
-        for start, stop in stretches(~np.isnan(boxes[:, 0])):
-            boxes[start:stop] = steady(boxes[start:stop], SMOOTHING_SECONDS * float(rate))
-        frame_size = np.array([video.width, video.height])
-        boxes[:, 2:] = np.clip(boxes[:, 2:], MIN_SIDE_PIXELS, frame_size)
-        boxes[:, :2] = np.clip(boxes[:, :2], 0, frame_size - boxes[:, 2:])
-        return boxes
+        return steady_windows(boxes, video, rate)
 
     def _of(self, key: str | None) -> tuple[np.ndarray, np.ndarray]:
         """One person's times and boxes, in order. A box with no size means no box."""
@@ -165,6 +160,22 @@ class Boxes:
                 f"{self.path}: starts at {unit} {self.when.min():g}, but {video.path} ends at "
                 f"{unit} {last:g}. Count from the start of the video."
             )
+
+
+def seen_span(places: np.ndarray) -> slice:
+    """From the first of ``(frames, values)`` that is not NaN to the last."""
+    seen = np.flatnonzero(~np.isnan(places[:, 0]))
+    return slice(int(seen[0]), int(seen[-1]) + 1) if len(seen) else slice(0, 0)
+
+
+def steady_windows(boxes: np.ndarray, video: Video, rate: Fraction) -> np.ndarray:
+    """Make ``(frames, 4)`` boxes, NaN where absent, steady and move them inside the frame."""
+    for start, stop in stretches(~np.isnan(boxes[:, 0])):
+        boxes[start:stop] = steady(boxes[start:stop], SMOOTHING_SECONDS * float(rate))
+    frame_size = np.array([video.width, video.height])
+    boxes[:, 2:] = np.clip(boxes[:, 2:], MIN_SIDE_PIXELS, frame_size)
+    boxes[:, :2] = np.clip(boxes[:, :2], 0, frame_size - boxes[:, 2:])
+    return boxes
 
 
 def steady(boxes: np.ndarray, sigma_frames: float) -> np.ndarray:

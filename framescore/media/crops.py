@@ -2,8 +2,8 @@
 
 import cv2
 import numpy as np
-import torch
-from torchvision.ops import roi_align
+
+_MAX_OVERSAMPLING = 8
 
 
 def crop(frame: np.ndarray, box: np.ndarray, size: int) -> np.ndarray:
@@ -19,6 +19,9 @@ def crop(frame: np.ndarray, box: np.ndarray, size: int) -> np.ndarray:
     Returns:
         uint8 ``(size, size)``.
     """
+    import torch  # slow to import, and upright crops do without
+    from torchvision.ops import roi_align
+
     left, top, width, height = (float(value) for value in box)
     # Blur what will shrink, or fine texture aliases into flicker. Odd sizes shift nothing.
     blur_x, blur_y = (2 * int(side / size / 2) + 1 for side in (width, height))
@@ -31,3 +34,22 @@ def crop(frame: np.ndarray, box: np.ndarray, size: int) -> np.ndarray:
         torch.from_numpy(blurred)[None, None], roi, size, sampling_ratio=1, aligned=True
     )
     return cv2.convertScaleAbs(square[0, 0].numpy())
+
+
+def crop_upright(frame: np.ndarray, square: np.ndarray, size: int) -> np.ndarray:
+    """Cut out a turned square as uint8 ``(size, size)``.
+
+    Args:
+        frame: uint8 ``(height, width)``.
+        square: Its centre, and its top edge as a vector, both as x + iy in pixels.
+        size: The side of the result, in pixels.
+    """
+    centre, edge = square.tolist()
+    # A large face is cut out large and then averaged down, or its fine texture would alias.
+    side = size * min(max(round(abs(edge) / size), 1), _MAX_OVERSAMPLING)
+    step = edge / side
+    origin = centre - step * (side - 1) / 2 * (1 + 1j)
+    to_frame = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    face = cv2.warpAffine(frame, to_frame, (side, side), None, flags, cv2.BORDER_REPLICATE)
+    return cv2.resize(face, (size, size), interpolation=cv2.INTER_AREA)

@@ -22,6 +22,7 @@ MAX_RATE_HZ = 1000
 MAX_SECONDS = 7 * 24 * 3600
 MAX_HOLD_SECONDS = 0.25
 """A moment with no stored frame this near (or within one frame period) is a gap."""
+_LUMA_FIRST = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p")
 _SAMPLED_VIDEOS = 50
 
 
@@ -102,8 +103,17 @@ class Video:
             yield None if frame is None or number != wanted else self.picture(frame, pixels)
 
     def picture(self, frame: av.VideoFrame, pixels: str = "gray") -> np.ndarray:
-        """A decoded frame, upright: uint8 ``(height, width)``, with 3 channels for ``bgr24``."""
+        """A decoded frame, upright: uint8 ``(height, width)``, with 3 channels for ``rgb24``.
+
+        ``luma`` is grey with the file's own black and white levels, which seldom needs converting.
+        """
         size = (self.height, self.width) if self._quarter_turns % 2 else (self.width, self.height)
+        is_as_stored = frame.format.name in _LUMA_FIRST and (frame.width, frame.height) == size
+        if pixels == "luma" and is_as_stored and not self._quarter_turns:
+            plane = frame.planes[0]
+            rows = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)  # type: ignore[call-overload]
+            return rows[:, : self.width]
+        pixels = pixels.replace("luma", "gray")
         converted = self._converters[pixels].reformat(frame, *size, format=pixels, threads=1)
         return np.ascontiguousarray(np.rot90(converted.to_ndarray(), self._quarter_turns))
 

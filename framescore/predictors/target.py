@@ -8,6 +8,7 @@ from typing import Any
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
+from framescore.role_files import RoleFile
 from framescore.stream import Stream, Timed
 
 
@@ -43,8 +44,14 @@ class Target(ABC):
         """Facts about these recordings' labels, for the report."""
         return {}
 
-    def write_turns(self, path: Path, scores: Stream | None, threshold: float) -> None:
-        """Write the stretches above a threshold, in the format that the path's suffix names."""
+    def write_turns(
+        self,
+        path: Path,
+        scores: Mapping[str, Stream | None],
+        threshold: float,
+        media: Sequence[RoleFile],
+    ) -> None:
+        """Write each named person's stretches above a threshold, as the path's suffix says."""
         raise NotImplementedError
 
     def pairs(self, scores: Stream | None, labels: Mapping[str, Stream]) -> dict[str, Stream]:

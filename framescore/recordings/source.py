@@ -58,6 +58,10 @@ class Source(ABC):
         """The people or channels to score apart, where a shared file is given with no key."""
         return [recording]
 
+    def finds_people(self, recording: Recording) -> bool:
+        """Whether ``parts`` are the faces that it finds in the recording's video."""
+        return False
+
     def check(self, recording: Recording) -> None:
         """Raise InputError for what is wrong with a slow file, without decoding it."""
         for file in self.files(recording):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from framescore.recordings.people import people_in
 from framescore.recordings.recording import Recording
 from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH
 from speechdet.trajectories.preview import write_preview
-from speechdet.trajectories.scene import Scene, people_in
+from speechdet.trajectories.scene import Scene
 from speechdet.trajectories.wang_files import row_writer
 
 
@@ -22,6 +23,8 @@ def extract_trajectories(
     rate_hz: float | None = None,
     track_length: int = WANG_TRACK_LENGTH,
     static_pixels: float = WANG_STATIC_PIXELS,
+    find_faces: bool = False,
+    lower_face: bool = False,
 ) -> None:
     """Dense trajectories in Wang's layout, as <id>.npy for each video or person in it.
 
@@ -35,13 +38,15 @@ def extract_trajectories(
         rate_hz: Frames a second to track at; the video's own by default.
         track_length: Steps in a track.
         static_pixels: A track is dropped if the standard deviations of its x and y are both less.
+        find_faces: Track the face that is found in each box, or else every face.
+        lower_face: Track only the lower face, in a crop that moves with the eyes and nose.
     """
     by_video = defaultdict(list)
     for recording in recordings:
         by_video[recording.files["video"].path].append(recording)
     for sharing in by_video.values():
-        people = [person for recording in sharing for person in people_in(recording)]
-        scene = Scene.of(people, crop_pixels, rate_hz)
+        people = [person for recording in sharing for person in people_in(recording, find_faces)]
+        scene = Scene.of(people, crop_pixels, rate_hz, find_faces, lower_face)
         with ExitStack() as files:
             writers = [
                 [

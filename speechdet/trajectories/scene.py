@@ -1,7 +1,7 @@
 """Track everyone in a video from one decode."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 
 from framescore.errors import InputError
-from framescore.media.boxes import Boxes
-from framescore.media.crops import crop
+from framescore.media.crops import crop, crop_upright
+from framescore.media.lower_face import Steadier, lower_face_squares
 from framescore.media.video import MAX_RATE_HZ, CutDetector, Video, frame_rate
 from framescore.progress import track
+from framescore.recordings.people import box_windows, face_windows, own_faces
 from framescore.recordings.recording import Recording
 from speechdet.trajectories import layout
 from speechdet.trajectories.extract import Extractor, check_settings, set_time_fractions
@@ -39,13 +40,6 @@ def check_rate(rate_hz: float | None) -> None:
         raise InputError(f"rate_hz is {rate_hz}, expected frames a second. Try 20.")
 
 
-def people_in(recording: Recording) -> list[Recording]:
-    """One recording for each id, if this one has boxes of several people and names none."""
-    file = recording.files.get("boxes")
-    keys = Boxes.read(file.path).people if file and file.key is None else []
-    return [recording.part("boxes", key) for key in keys] if len(keys) > 1 else [recording]
-
-
 @dataclass(frozen=True)
 class Scene:
     """A video, and where each of several people is in it.
@@ -53,6 +47,7 @@ class Scene:
     Attributes:
         windows: For each person ``(frames, 4)`` from ``Boxes.windows``; None for the whole frame.
         sizes: For each person, the (height, width) that is tracked.
+        squares: For each person, their `lower_face_squares` if those are what is tracked.
     """
 
     video: Video
@@ -60,36 +55,41 @@ class Scene:
     frame_count: int
     windows: list[np.ndarray | None]
     sizes: list[tuple[int, int]]
+    squares: list[np.ndarray]
+    _steadiers: dict[int, tuple[int, Steadier]] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, recordings: Sequence[Recording], crop_pixels: int | None, rate_hz: float | None
+        cls,
+        recordings: Sequence[Recording],
+        crop_pixels: int | None,
+        rate_hz: float | None,
+        find_faces: bool = False,
+        lower_face: bool = False,
     ) -> "Scene":
         """The scene of recordings that share a video.
 
         Args:
             crop_pixels: The side of the square to resize to. None keeps a whole frame as it is.
             rate_hz: Frames a second; None for the video's own.
+            find_faces: See `Trajectories`; likewise ``lower_face``.
         """
         check_rate(rate_hz)
         video = Video.open(recordings[0].files["video"].path)
         rate = frame_rate(rate_hz) if rate_hz else video.rate
-        files = [recording.files.get("boxes") for recording in recordings]
-        boxes = {path: Boxes.read(path) for path in {file.path for file in files if file}}
-        windows = [
-            boxes[file.path]
-            .on_video_clock(file, each.files["video"])
-            .windows(file.key, video, rate)
-            if file
-            else None
-            for file, each in zip(files, recordings, strict=True)
-        ]
+        faces = (
+            [*own_faces(recordings, video, rate, find_faces)] if find_faces or lower_face else []
+        )
+        windows = [face_windows(own, video, rate) for own in faces] or box_windows(
+            recordings, video, rate
+        )
+        squares = [lower_face_squares(own, rate) for own in faces if lower_face]
         side = PERSON_PIXELS if crop_pixels is None else crop_pixels
         sizes = [
-            (video.height, video.width) if crop_pixels is None and not file else (side, side)
-            for file in files
+            (video.height, video.width) if crop_pixels is None and own is None else (side, side)
+            for own in windows
         ]
-        return cls(video, rate, len(video.frame_numbers(rate)), windows, sizes)
+        return cls(video, rate, len(video.frame_numbers(rate)), list(windows), sizes, squares)
 
     def frames(self, purpose: str) -> Iterator[np.ndarray | None]:
         """Decode the video, showing progress."""
@@ -103,11 +103,22 @@ class Scene:
         windows, size = self.windows[person], self.sizes[person]
         if frame is None or (windows is not None and np.isnan(windows[number, 0])):
             return None
+        if self.squares:
+            return crop_upright(frame, self._steadied(person, number, frame), size[0])
         if windows is not None:
             return crop(frame, windows[number], size[0])
         # Area averaging enlarges in blocks.
         method = cv2.INTER_AREA if min(frame.shape) >= size[0] else cv2.INTER_LINEAR
         return frame if frame.shape == size else cv2.resize(frame, size, interpolation=method)
+
+    def _steadied(self, person: int, number: int, frame: np.ndarray) -> np.ndarray:
+        last, steadier = self._steadiers.get(person, (None, None))
+        if steadier and last == number - 1:
+            steadier.follow(frame, self.squares[person][number])
+        else:
+            steadier = Steadier(frame, self.squares[person][number], self.rate)
+        self._steadiers[person] = number, steadier
+        return steadier.square
 
     def tracks(self, track_length: int, static_pixels: float) -> Iterator[tuple[int, Batch]]:
         """Yield ``(person, batch)`` as the video is decoded. Each person's batches cover it all."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from framescore.errors import InputError
 from framescore.media.video import Video, frame_rate, sampled_rates
+from framescore.recordings.people import VideoSource
 from framescore.recordings.recording import Recording
-from framescore.recordings.source import Source
 from framescore.role_files import RoleFile
 from framescore.stream import Bags
 from speechdet.trajectories import layout
 from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH, check_settings
-from speechdet.trajectories.scene import PERSON_PIXELS, Batch, Scene, check_rate, people_in
+from speechdet.trajectories.scene import PERSON_PIXELS, Batch, Scene, check_rate
 from speechdet.trajectories.wang_files import read_rows
 
 # Repeated frames leave scores as they were down to about half the rate, and then speech is missed.
@@ -25,7 +25,7 @@ _LIKE_RATES = 0.05  # tracks made at 24 frames a second pass for 25
 
 
 @dataclass(frozen=True)
-class Trajectories(Source):
+class Trajectories(VideoSource):
     """Dense trajectories from a ``video`` with optional ``boxes``, or from a ``trajectories`` file.
 
     Each track is in the bag of its middle frame, as float16: ``layout.POSITION`` and then
@@ -41,6 +41,8 @@ class Trajectories(Source):
             less. Wang's value discards most speech motion in a small crop.
         rate_is_inferred: Set by training along with ``rate_hz``. A trajectories file is then not
             assumed to have that rate.
+        find_faces: Track the face that is found in the box or the frame.
+        lower_face: Track only the lower face, in a crop that moves with the eyes and nose.
     """
 
     crop_pixels: int = PERSON_PIXELS
@@ -48,8 +50,9 @@ class Trajectories(Source):
     track_length: int = WANG_TRACK_LENGTH
     static_pixels: float = WANG_STATIC_PIXELS
     rate_is_inferred: bool = False
+    find_faces: bool = False
+    lower_face: bool = False
 
-    roles = ("video",)
     optional_roles = ("boxes", "trajectories")
     version = 2
 
@@ -85,17 +88,16 @@ class Trajectories(Source):
         return {name: value for name, value in super().settings().items() if value is not False}
 
     def parts(self, recording: Recording) -> list[Recording]:
-        return [recording] if "trajectories" in recording.files else people_in(recording)
-
-    def read(self, recording: Recording) -> Iterator[Bags]:
-        return (bags for _, bags in self.read_shared([recording]))
+        return [recording] if "trajectories" in recording.files else super().parts(recording)
 
     def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Bags]]:
         if "trajectories" in recordings[0].files:
             for index, recording in enumerate(recordings):
                 yield from ((index, bags) for bags in self._read_file(recording))
             return
-        scene = Scene.of(recordings, self.crop_pixels, self.rate_hz)
+        scene = Scene.of(
+            recordings, self.crop_pixels, self.rate_hz, self.find_faces, self.lower_face
+        )
         scene.video.require_rate(scene.rate, _LEAST_RATE_SHARE)
         for index, batch in scene.tracks(self.track_length, self.static_pixels):
             yield index, self._bags(batch, scene.rate)

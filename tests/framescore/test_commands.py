@@ -107,6 +107,41 @@ def test_score_needs_only_the_checkpoint(model, split, badges, tmp_path, monkeyp
     assert str(badges.parent).encode() not in model.read_bytes()
 
 
+def test_score_joins_the_turns_of_a_group_unless_it_spans_sessions(model, badges, tmp_path):
+    def score(name, change):
+        manifest = edited(badges, tmp_path / f"{name}.csv", change)
+        run(
+            [
+                "score",
+                str(model),
+                f"--manifest={manifest}",
+                f"--out={tmp_path / name}",
+                "--turns=csv",
+            ]
+        )
+        return {path.stem: pd.read_csv(path) for path in (tmp_path / name).glob("turns/*")}
+
+    turns = score("together", lambda rows: rows[:3])
+    assert (tmp_path / "together/circle1_timeline.png").is_file()
+    for name, own in turns.pop("circle1").groupby("speaker"):
+        assert own[["start", "end"]].to_numpy().tolist() == turns.pop(name).to_numpy().tolist()
+    assert not turns
+    assert set(score("apart", lambda rows: rows[:2].assign(subject="a"))) == {
+        "person01",
+        "person02",
+    }
+    with pytest.raises(InputError, match="needs a video"):
+        run(
+            [
+                "score",
+                str(model),
+                str(badges.parent / "accel/person01.csv"),
+                f"--out={tmp_path}",
+                "--preview",
+            ]
+        )
+
+
 def test_score_overwrites_nothing_unasked(model, badges, tmp_path):
     source = badges.parent / "accel" / "person07.csv"
     copy = shutil.copy(source, tmp_path)

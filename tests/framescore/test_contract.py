@@ -15,6 +15,7 @@ from lightning.pytorch.callbacks import (
     LearningRateMonitor,
     ModelCheckpoint,
 )
+from simulated_faces import RED, film
 from support import feature_corpus, regressor_config, smooth_noise
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
@@ -40,6 +41,7 @@ MODELS = {
     "sequence": (speechdet.AccelCNN, CNN | {"context_seconds": 2}, "speaking", 2),
     "svm": (speechdet.FisherVectorSVM, VIDEO, "speaking", 16),
     "fisher": (speechdet.FisherVectorSVM, VIDEO | {"learning_rate": 0.01}, "speaking", 16),
+    "mouth": (speechdet.MouthCNN, {"source": speechdet.MouthMotion(False), "gain": 0}, "faces", 2),
     "linear": (emotion.ContextRegressor, RATED | {"trees": 5}, "rated", 64),
     "network": (emotion.ContextRegressor, RATED | {"hidden_units": 4}, "rated", 128),
     "bottleneck": (
@@ -73,6 +75,23 @@ def speaking_corpus(folder):
         np.save(folder / f"{name}.npy", tracks)
     rows.assign(trajectories=rows.id + ".npy").to_csv(manifest, index=False)
     return manifest
+
+
+def face_corpus(folder):
+    folder.mkdir()
+    rows = ["id,subject,video,labels"]
+    for person in range(3):
+        openings = np.random.default_rng(person).random(100) * (np.arange(100) < 50)
+        film(
+            folder / f"p{person}.mp4",
+            lambda n, o=openings: [(RED, 24, 24, 48, o[n])],
+            100,
+            size=(48, 48),
+        )
+        rows.append(f"p{person},p{person},p{person}.mp4,turns.csv")
+    (folder / "turns.csv").write_text("start,end\n0,2\n")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    return folder / "manifest.csv"
 
 
 def rated_corpus(folder):
@@ -136,6 +155,8 @@ class Bench:
         folder = self.manifests[MODELS[name][2]].parent
         if MODELS[name][0] is speechdet.FisherVectorSVM:
             return {"trajectories": folder / "p0.npy"}
+        if name == "mouth":
+            return {"video": folder / "p0.mp4"}
         role = "accel" if MODELS[name][2] == "speaking" else "features"
         return {role: folder / f"{role}_0.csv"}
 
@@ -162,7 +183,7 @@ def bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
     phones = write_phone_corpus(folder / "phones", np.random.default_rng(0), people=3)
     manifests = {"speaking": speaking_corpus(folder / "s"), "rated": rated_corpus(folder / "r")}
-    return Bench(folder, manifests | {"phones": phones})
+    return Bench(folder, manifests | {"phones": phones, "faces": face_corpus(folder / "f")})
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -246,7 +267,7 @@ def test_an_overridden_forward_is_trained_and_scored_or_else_refused(bench, name
         def forward(self, batch):
             return super().forward(batch) * (1 + self.shift)
 
-    if name not in ("cnn", "sequence", "fisher", "network"):
+    if name not in ("cnn", "sequence", "fisher", "mouth", "network"):
         with pytest.raises(InputError, match="overrides `forward`"):
             bench.model(name, Shifted)
         return
@@ -302,6 +323,7 @@ NETWORKS = {
     "sequence": ("sequence", lambda p: p.sequence, (1, 4, 32)),
     "classifier": ("fisher", Descriptors, (6, 428)),
     "fisher vector": ("fisher", lambda p: p.classifier.fisher, (9, 3)),
+    "mouth": ("mouth", lambda p: p, (2, 20, 3)),
     "linear": ("linear", lambda p: p.linear["arousal"], (12, 2)),
     "network": ("network", lambda p: p.network, (3, 5, 2)),
     "bottleneck": ("bottleneck", lambda p: p, (4, 37)),

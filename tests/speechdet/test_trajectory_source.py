@@ -113,8 +113,8 @@ def test_a_file_of_tracks_must_have_the_rate_of_training(person, tmp_path):
 
 
 def test_a_crowd_is_decoded_once_with_gaps_masked_and_jitter_ignored(crowd, tmp_path, monkeypatch):
-    decodes, decode = [], Video._decode
-    monkeypatch.setattr(Video, "_decode", lambda video: decodes.append(1) or decode(video))
+    decodes, decode = [], Video.decode
+    monkeypatch.setattr(Video, "decode", lambda video: decodes.append(1) or decode(video))
     cache, people = Cache(tmp_path), SOURCE.parts(crowd)
     assert cache.fill(SOURCE, cache.pending(SOURCE, people)) == []
     moving, still = (cache.load(SOURCE, each) for each in people)

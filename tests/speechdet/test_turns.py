@@ -20,7 +20,7 @@ def test_a_turn_covers_whole_frames_and_ends_at_a_gap():
 @pytest.mark.parametrize("suffix", [".csv", ".rttm", ".TextGrid", ".eaf"])
 def test_written_turns_read_back_as_labels(tmp_path, suffix):
     path = tmp_path / f"a b{suffix}"
-    write_turns(path, SCORES, 0.5)
+    write_turns(path, {"speaking": SCORES}, 0.5)
     (labels,) = SpeakingLabels().read(Recording.of_files("a", labels=path))
     seconds = Speaking().on(labels, Grid(6, Fraction(1), Fraction(1, 2)))
     assert seconds.values[:, 0].tolist() == [1, 1, 0, 1, 0, 1]

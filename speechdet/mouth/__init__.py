@@ -1,0 +1,1 @@
+"""Speaking from the motion of the mouth."""
