@@ -1,9 +1,11 @@
 """Continuous arousal and valence, from audio, faces and physiology."""
 
+from framescore.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from framescore.registry import Extraction, Plugin, Role
 
-_RATING = Role(is_label=True, describe="emotion.corpora.readers:gold")
-_RATERS = Role(is_label=True, describe="emotion.corpora.readers:raters")
+QUALITIES = ("arousal", "valence", "dominance", "engagement", "liking")  # need no config
+RATING = Role(is_label=True, describe="emotion.corpora.readers:gold", in_cells=True)
+RATERS = Role(is_label=True, describe="emotion.corpora.readers:raters", in_cells=True)
 
 PLUGIN = Plugin(
     __name__,
@@ -36,6 +38,7 @@ PLUGIN = Plugin(
             write="framescore.media.arrays:write_sound",
             describe="emotion.corpora.readers:audio",
             identify="emotion.content:audio",
+            suffixes=AUDIO_SUFFIXES + VIDEO_SUFFIXES,
         ),
         "ecg": Role(describe="framescore.checks.readers:sensor"),
         "eda": Role(describe="emotion.corpora.readers:conductance"),
@@ -44,10 +47,8 @@ PLUGIN = Plugin(
             identify="emotion.content:landmarks",
             part_of="video",
         ),
-        "arousal": _RATING,
-        "valence": _RATING,
-        "arousal_raters": _RATERS,
-        "valence_raters": _RATERS,
+        **dict.fromkeys((*QUALITIES, "emotion"), RATING),
+        **dict.fromkeys((f"{name}_raters" for name in QUALITIES), RATERS),
         "phones": Role(is_label=True, describe="emotion.corpora.readers:phones"),
     },
     extractors={
@@ -61,6 +62,8 @@ PLUGIN = Plugin(
         "recola": "emotion.corpora.recola:RECOLA",
         "sewa": "emotion.corpora.sewa:SEWA",
         "muse": "emotion.corpora.muse:MUSE",
+        "cremad": "emotion.corpora.acted:CREMAD",
+        "banglaser": "emotion.corpora.acted:BANGLASER",
     },
     papers={"emotion": "emotion.paper:PAPER"},
     demos={"emotion": "emotion.demo.corpus:DEMO"},

@@ -1,5 +1,6 @@
 """Ratings: each rater's curve, the gold standard made from them, and how scores meet it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,18 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from emotion import QUALITIES, RATERS, RATING
+from emotion.categories import Categories, Scale
 from framescore.errors import InputError, listing
 from framescore.evaluation.statistics import measure
 from framescore.predictors.target import Target
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
+from framescore.registry import declare_roles, find_role
 from framescore.resample import align
-from framescore.role_files import RoleFile
+from framescore.role_files import ManifestCells, RoleFile
+from framescore.segments import Segments
 from framescore.stream import Stream, Timed
 from framescore.tables.signals import read_signal
 
 DIMENSIONS = ("arousal", "valence")
+CATEGORY_ROLE = "emotion"
+_RESERVED = (CATEGORY_ROLE, "id", "subject", "group", "fold", "time", "start", "end", "speech")
 
 
 def rater_agreement(ratings: np.ndarray) -> np.ndarray:
@@ -47,6 +54,17 @@ def gold_standard(ratings: np.ndarray) -> np.ndarray:
     return np.ma.masked_invalid(ratings - means).mean(axis=1).filled(np.nan) + level
 
 
+def read_ratings(file: RoleFile, scale: Scale, one_channel: bool) -> Stream | Segments:
+    """Curves, or the ratings of a whole recording or of its segments, with words as numbers."""
+    if not isinstance(file, ManifestCells):
+        return read_signal(file, one_channel)
+    try:
+        values = [[scale.rating(text, file.role != CATEGORY_ROLE)] for *_, text in file.cells]
+    except InputError as fault:
+        raise InputError(f"{file.path}: in {file.role}, {fault}") from None
+    return Segments(np.array(values), np.array([cell[:2] for cell in file.cells]), (file.role,))
+
+
 @dataclass(frozen=True)
 class RaterCurves(Source):
     """One dimension's ratings, a channel for each rater."""
@@ -57,44 +75,64 @@ class RaterCurves(Source):
     def roles(self) -> tuple[str, ...]:  # type: ignore[override]
         return (f"{self.dimension}_raters",)
 
-    def read(self, recording: Recording) -> Iterator[Stream]:
-        yield read_signal(recording.files[self.roles[0]])
+    def read(self, recording: Recording) -> Iterator[Stream | Segments]:
+        yield read_ratings(recording.files[self.roles[0]], Scale.of(self.dimension), False)
 
 
 @dataclass(frozen=True)
 class GoldStandard(Source):
-    """One dimension's reference curve: the one given, or else one made from the raters'."""
+    """One dimension's reference: the one given, or else made from raters or from categories."""
 
     dimension: str
+    scale: Scale | None = None
 
     @property
     def optional_roles(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (self.dimension, f"{self.dimension}_raters")
+        words = [CATEGORY_ROLE] if self.scale and self.scale.has_words else []
+        return (self.dimension, f"{self.dimension}_raters", *words)
 
     def files(self, recording: Recording) -> list[RoleFile]:
         return super().files(recording)[:1]
 
-    def read(self, recording: Recording) -> Iterator[Stream]:
+    def read(self, recording: Recording) -> Iterator[Stream | Segments]:
         (file,) = self.files(recording)
-        given = file.role == self.dimension
-        ratings = read_signal(file, one_channel=given)
+        given = not file.role.endswith("_raters")
+        ratings = read_ratings(file, self.scale or Scale.of(self.dimension), given)
         values = ratings.values if given else gold_standard(ratings.values)[:, None]
         yield replace(ratings, values=values, names=(self.dimension,))
 
 
+def at_ratings(scores: Stream, ratings: Stream | Segments) -> Stream | Segments:
+    """Scores at a curve's frames, or their mean in each segment."""
+    return ratings.means(scores) if isinstance(ratings, Segments) else align(scores, ratings)
+
+
 class Ratings(Target):
-    """Arousal, valence or both, judged at the ratings' own frames."""
+    """Rated qualities, judged at a curve's own frames, or once for each clip or segment.
+
+    Args:
+        dimensions: Arousal, valence or any other. Each is a column of the manifest.
+        categories: Words' places on them, besides the usual ones.
+    """
 
     metric = "ccc"
 
-    def __init__(self, dimensions: Sequence[str]) -> None:
-        if not dimensions or set(dimensions) - set(DIMENSIONS):
-            raise InputError(f"`dimensions` must name one or both of {listing(DIMENSIONS)}.")
-        self.names = tuple(name for name in DIMENSIONS if name in dimensions)
-        self.sources = {name: GoldStandard(name) for name in self.names}
+    def __init__(self, dimensions: Sequence[str], categories: Categories | None = None) -> None:
+        for name in dimensions or [""]:
+            is_plain = re.fullmatch(r"[a-z][a-z0-9_]*", name)
+            if not is_plain or name in _RESERVED or find_role(name) not in (None, RATING):
+                raise InputError(
+                    f"`dimensions` has {name!r}. Name the manifest's columns of ratings in lower "
+                    f"case, such as {listing(QUALITIES)}, and rename one that has another meaning."
+                )
+        known = [name for name in QUALITIES if name in dimensions]
+        self.names, self.categories = tuple(dict.fromkeys([*known, *dimensions])), categories or {}
+        declare_roles(self.names, like=RATING)
+        declare_roles((f"{name}_raters" for name in self.names), like=RATERS)
+        self.sources = {name: GoldStandard(name, Scale.of(name, categories)) for name in self.names}
 
     def joined(self, other: "Ratings") -> "Ratings":
-        return Ratings(self.names + other.names)
+        return Ratings(self.names + other.names, {**self.categories, **other.categories})
 
     def describe_labels(self, recordings: Sequence[Recording], cache: Cache) -> dict[str, Any]:
         """Each rater's CCC with the others, as a mean over the recordings, for each dimension."""
@@ -109,11 +147,10 @@ class Ratings(Target):
                 agreement[source.dimension] = {r: float(np.mean(v)) for r, v in found.items()}
         return {"rater_agreement": agreement}
 
-    def on(self, labels: Stream, like: Timed) -> Stream:
-        return align(labels, like)
+    def on(self, labels: Stream | Segments, like: Timed) -> Stream:
+        return labels.on(like) if isinstance(labels, Segments) else align(labels, like)
 
-    def pair(self, scores: Stream | None, labels: Stream) -> Stream:
-        moved = (
-            np.full((len(labels), 1), np.nan) if scores is None else align(scores, labels).values
-        )
-        return replace(labels, values=np.hstack([moved, labels.values]), names=("score", "label"))
+    def pair(self, scores: Stream | None, labels: Stream | Segments) -> Stream | Segments:
+        moved = labels if scores is None else at_ratings(scores, labels)
+        found = np.full((len(labels), 1), np.nan) if scores is None else moved.values
+        return replace(moved, values=np.hstack([found, labels.values]), names=("score", "label"))

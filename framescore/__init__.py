@@ -1,5 +1,6 @@
 """The shared core: streams on one clock, training, evaluation and fusion."""
 
+from framescore.names import TABLE_SUFFIXES, VIDEO_SUFFIXES
 from framescore.registry import Extraction, Plugin, Role
 
 __version__ = "0.2.0"
@@ -33,6 +34,7 @@ PLUGIN = Plugin(
             describe="framescore.checks.readers:video",
             write="framescore.media.arrays:write_video",
             identify="framescore.recordings.content:video",
+            suffixes=VIDEO_SUFFIXES,
         ),
         "boxes": Role(
             describe="framescore.checks.readers:boxes",
@@ -40,7 +42,7 @@ PLUGIN = Plugin(
             part_of="video",
             identifies_alone=False,
         ),
-        "features": Role(describe="framescore.checks.readers:features"),
+        "features": Role(describe="framescore.checks.readers:features", suffixes=TABLE_SUFFIXES),
         "features_*": Role(describe="framescore.checks.readers:features"),
     },
     extractors={"faces": Extraction("framescore.commands.faces:extract_faces", "video")},

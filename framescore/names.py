@@ -3,6 +3,10 @@
 import re
 from pathlib import Path
 
+AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".mp3", ".m4a", ".ogg", ".opus", ".aiff", ".aac")
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".m4v")
+TABLE_SUFFIXES = (".csv", ".tsv", ".arff")
+
 
 def natural(name: str) -> list[tuple[int, str]]:
     """A sort key that puts ``subject2`` before ``subject10``."""

@@ -32,6 +32,8 @@ class Role:
         part_of: The role of a file that several people may share, from which this one picks one.
         identifies_alone: Whether two recordings with the same content in this role are copies.
         write: Given a path's stem, an array and its rate, writes a file and returns its path.
+        suffixes: Those of the files that fill this role from a manifest's plain `file` column.
+        in_cells: Whether a manifest's cell may hold the value itself, in place of a file's path.
     """
 
     is_label: bool = False
@@ -42,6 +44,8 @@ class Role:
     identify: str | None = None
     part_of: str | None = None
     identifies_alone: bool = True
+    suffixes: tuple[str, ...] = ()
+    in_cells: bool = False
 
 
 class Extraction(NamedTuple):
@@ -174,11 +178,11 @@ def exports() -> dict[str, str]:
     }
 
 
-def declare_roles(names: Iterable[str], is_label: bool = False) -> None:
+def declare_roles(names: Iterable[str], is_label: bool = False, like: Role | None = None) -> None:
     """Make these manifest roles in this process. What a plugin says of one still holds."""
     for name in names:
-        if is_label or name not in _source_roles:
-            _source_roles[name] = Role(is_label)
+        if like or name not in _source_roles or is_label > _source_roles[name].is_label:
+            _source_roles[name] = like or Role(is_label)
 
 
 def role_names() -> list[str]:

@@ -6,9 +6,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from framescore.segments import Segments
 from framescore.stream import Bags, Stream
 
-Clocked = TypeVar("Clocked", Stream, Bags)
+Clocked = TypeVar("Clocked", Stream, Bags, Segments)
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,9 @@ class RoleFile:
         if not (self.offset or self.drift):
             return frames
         scale = 1 + self.drift
+        if isinstance(frames, Segments):
+            zero = self.time_zero(0 if frames.is_whole else frames.extent[0])
+            return replace(frames, edges=float(zero) + frames.edges * float(scale))
         start = self.time_zero(frames.start) + frames.start * scale
         return replace(frames, rate=frames.rate / scale, start=start)
 
@@ -113,3 +117,10 @@ class RoleFile:
         drift counts from the first time.
         """
         return self.offset - (self.drift * Fraction(first_seconds) if first_seconds > 86_400 else 0)
+
+
+@dataclass(frozen=True)
+class ManifestCells(RoleFile):
+    """Values that the manifest at ``path`` holds itself: each one's start, end and text."""
+
+    cells: tuple[tuple[float, float, str], ...] = ()

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from emotion.audio import speech
+from emotion.audio.channels import voice_channels
 from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.media.sample_rate import resample_chunks
@@ -15,9 +16,6 @@ from framescore.recordings.recording import Recording
 from framescore.recordings.source import NO_SPEECH_SECONDS, Source
 from framescore.role_files import RoleFile
 from framescore.stream import Stream, stretches
-
-# Two microphones on one talker pass; a call with 10 dB between talker and echo correlates at 0.6.
-SAME_SOUND_CORRELATION = 0.9
 
 _PAUSE_BLOCK_STEPS = 150
 
@@ -32,11 +30,11 @@ class AudioSource(Source):
         channel_index(file, probe(file.path).channels)
 
     def parts(self, recording: Recording) -> list[Recording]:
-        """Each channel of a multi-channel file with no key, as a recording of its own."""
+        """Each channel as a recording, if there is no key and they hold several voices."""
         file = recording.files["audio"]
-        channels = probe(file.path).channels
-        if file.key is not None or channels == 1:
+        if file.key is not None or voice_channels(file.path):
             return [recording]
+        channels = probe(file.path).channels
         return [recording.part("audio", str(channel)) for channel in range(channels)]
 
     def pauses(self) -> Source:
@@ -74,30 +72,20 @@ class Pauses(AudioSource):
 def read_audio(file: RoleFile, rate: int) -> Iterator[np.ndarray]:
     """Yield one channel as consecutive float32 ``(samples,)`` chunks at ``rate`` Hz, from time 0.
 
-    The file's key picks the channel. With no key the channels are averaged, and once they have
-    all been read an `InputError` is raised unless they were the same sound.
+    The file's key picks the channel. With no key they must all carry one voice.
     """
     info = probe(file.path)
-    if file.key is None and info.channels > 1:
-        chunks = _mixed(file, info.channels)
-    else:
-        channel = channel_index(file, info.channels)
-        chunks = (np.ascontiguousarray(chunk[:, channel]) for chunk in decode(file.path))
-    return resample_chunks(chunks, info.rate, rate)
-
-
-def _mixed(file: RoleFile, channels: int) -> Iterator[np.ndarray]:
-    scatter = np.zeros((channels, channels))
-    for chunk in decode(file.path):
-        by_channel = np.ascontiguousarray(chunk.T, np.float64)
-        centred = by_channel - by_channel.mean(axis=1, keepdims=True)
-        scatter += np.einsum("an,bn->ab", centred, centred)
-        yield by_channel.mean(axis=0).astype(np.float32)
-    spread = np.sqrt(scatter.diagonal())
-    # A dead channel beside a live one may be a listener who never spoke.
-    one_is_dead = spread.any() and not spread.all()
-    if one_is_dead or (scatter < SAME_SOUND_CORRELATION * np.outer(spread, spread)).any():
+    is_mixed = file.key is None and info.channels > 1
+    channels = voice_channels(file.path) if is_mixed else (channel_index(file, info.channels),)
+    if not channels:
         raise InputError(
-            f"{file.path}: its {channels} channels hold different sounds, expected one person. "
-            f"Pick one with an `{file.role}_key` column (0 is the first), or mix them to mono."
+            f"{file.path}: its {info.channels} channels hold different sounds, expected one "
+            f"person. Pick one with an `{file.role}_key` column (0 is the first), or mix to mono."
         )
+    chunks = (
+        np.ascontiguousarray(chunk.T, np.float64).mean(axis=0).astype(np.float32)
+        if len(channels) > 1
+        else np.ascontiguousarray(chunk[:, channels[0]])
+        for chunk in decode(file.path)
+    )
+    return resample_chunks(chunks, info.rate, rate)

@@ -11,10 +11,11 @@ from emotion.corpora.feature_sets import (
     role_of,
 )
 from emotion.ratings import DIMENSIONS
-from framescore.corpora.corpus import AUDIO_SUFFIXES, Corpus, by_stem, only, walk
+from framescore.corpora.corpus import Corpus, by_stem, only, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
 from framescore.errors import InputError, listing
+from framescore.names import AUDIO_SUFFIXES
 from framescore.recordings.manifest import SPLITS
 from framescore.tables.reading import read_table
 

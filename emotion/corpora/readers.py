@@ -6,7 +6,15 @@ from fractions import Fraction
 import numpy as np
 from scipy import ndimage
 
-from emotion.ratings import GoldStandard, RaterCurves, gold_standard, rater_agreement
+from emotion.categories import Scale
+from emotion.ratings import (
+    CATEGORY_ROLE,
+    DIMENSIONS,
+    GoldStandard,
+    RaterCurves,
+    gold_standard,
+    rater_agreement,
+)
 from framescore.checks.description import COARSE_HZ, CheckedFile, Description, log_power
 from framescore.checks.findings import Problem
 from framescore.checks.readers import (
@@ -18,6 +26,7 @@ from framescore.checks.readers import (
 )
 from framescore.errors import listing
 from framescore.resample import hold_missing
+from framescore.segments import Segments
 from framescore.stream import Stream
 
 DISAGREEMENT = Problem(
@@ -27,20 +36,30 @@ DISAGREEMENT = Problem(
 IDLE_RATER = Problem(
     "A rater never moved the slider", "Delete that column: it flattens the gold standard."
 )
+_FROM_WORDS = [GoldStandard(name, Scale.of(name)) for name in DIMENSIONS]
 _LEAST_AGREEMENT = 0.05
 _LOUDNESS_HZ = 50
 _CLIPPED_SHARE = 0.02  # of frames; utterances that were each scaled to the peak reach a third of it
 _PAUSE_SECONDS = 1.0  # a silence as short as this says nothing of arousal
 
 
-def gold(checked: CheckedFile) -> Description:
-    stream = checked.load(GoldStandard(checked.file.role))
-    return clock_facts(checked.file, Description(stream, activity=stream))
+def gold(checked: CheckedFile) -> Description | Segments | None:
+    """Categories are described by the first rating that is taken from them, if any is."""
+    file = checked.file
+    usual = _FROM_WORDS if file.role == CATEGORY_ROLE else [GoldStandard(file.role)]
+    own = [s for s in checked.sources if isinstance(s, GoldStandard)]
+    readers = (s for s in [*own, *usual] if file in s.files(checked.recording))
+    ratings = checked.load(source) if (source := next(readers, None)) else None
+    if not isinstance(ratings, Stream):
+        return ratings
+    return clock_facts(file, Description(ratings, activity=ratings))
 
 
-def raters(checked: CheckedFile) -> Description:
+def raters(checked: CheckedFile) -> Description | Segments:
     curves = checked.load(RaterCurves(checked.file.role.removesuffix("_raters")))
     mean = replace(curves, values=gold_standard(curves.values)[:, None], names=())
+    if isinstance(mean, Segments):
+        return replace(mean, names=(checked.file.role.removesuffix("_raters"),))
     description = Description(mean, activity=mean, facts={"channels": str(len(curves.names))})
     if idle := constant_channels(curves):
         description.problems.append((IDLE_RATER, listing(idle)))

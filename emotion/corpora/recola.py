@@ -15,11 +15,12 @@ from emotion.corpora.feature_sets import (
     role_of,
 )
 from emotion.ratings import DIMENSIONS
-from framescore.corpora.corpus import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Corpus, by_stem, walk
+from framescore.corpora.corpus import Corpus, by_stem, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
+from framescore.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from framescore.progress import track
 from framescore.recordings.manifest import SPLITS
 from framescore.role_files import RoleFile

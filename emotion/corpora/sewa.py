@@ -16,11 +16,11 @@ from emotion.corpora.feature_sets import (
     role_of,
 )
 from emotion.ratings import DIMENSIONS
-from framescore.corpora.corpus import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Corpus, walk
+from framescore.corpora.corpus import Corpus, walk
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
 from framescore.errors import InputError
-from framescore.names import stem_and_suffix
+from framescore.names import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, stem_and_suffix
 from framescore.recordings.manifest import SPLITS
 from framescore.tables.clock import time_columns
 from framescore.tables.devices import SEWA_COLUMNS

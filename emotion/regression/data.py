@@ -1,7 +1,8 @@
 """Training recordings on a regressor's frames, with the curves that it is to learn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,20 +10,27 @@ from torch import Tensor
 from torch.nn import functional
 
 from emotion.context import pad_context
-from emotion.regression.predictor import ContextPredictor
+from emotion.ratings import CATEGORY_ROLE
+from emotion.regression.equations import NormalEquations, Solution
+from emotion.regression.output import Compared, OutputStage
+from emotion.regression.predictor import ContextPredictor, LinearPredictor
+from emotion.regression.readout import linear_response
 from framescore.distributed import gather, say
 from framescore.errors import InputError, listing
+from framescore.evaluation.scales import on_other_scale, summarise_scale
 from framescore.predictors.base import nearest_values
 from framescore.predictors.windows import Windows
 from framescore.progress import track
 from framescore.recordings.examples import Example
 from framescore.recordings.source import NO_SPEECH_SECONDS
 from framescore.resample import align
+from framescore.segments import Segments
 from framescore.stream import Grid, Stream
 from framescore.tables.table import column_name
 
 # Of the usual variance, added to each recording's, so that a flat curve's jitter is not blown up.
 _VARIANCE_FLOOR = 0.1
+SEGMENT_SECONDS = 3  # a rated clip or segment, however long, counts for this much of a curve
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ class Rated:
         targets: For each dimension, ``(frames, outputs)`` with NaN where there is no rating.
         valid: ``(frames,)``: whether a frame has features.
         gold: The gold standard of each dimension that has one.
+        weight: Its corpus's.
     """
 
     id: str
@@ -49,32 +58,75 @@ class Rated:
     usable: Tensor
     targets: dict[str, Tensor]
     valid: np.ndarray
-    gold: dict[str, Stream]
+    gold: dict[str, Stream | Segments]
+    weight: float = 1.0
 
     def later_targets(self, name: str, delay_frames: int) -> Tensor:
         """For each frame, the ratings given ``delay_frames`` later; NaN where it is not usable."""
+        delay_frames *= not isinstance(self.gold.get(name), Segments)
         padded = functional.pad(self.targets[name], (0, 0, 0, delay_frames), value=torch.nan)
         return padded[delay_frames:].where(self.usable[:, None], torch.nan)
+
+    def add_to(self, equations: NormalEquations, targets: Tensor) -> None:
+        equations.add(self.features, targets, self.weight)
+
+    def regress(self, stage: OutputStage, basis: Tensor, solution: Solution) -> Tensor:
+        """One linear solution's ``(frames, outputs)``."""
+        regress = partial(linear_response, basis=basis, weights=solution[0], intercepts=solution[1])
+        return stage.delayed(regress, self.features)
+
+    def votes(self, predictor: LinearPredictor, name: str, part: slice = slice(None)) -> Tensor:
+        return predictor.votes(name, self.standardised, part)
+
+    def respond(self, predictor: ContextPredictor) -> dict[str, Tensor]:
+        return predictor.respond(self.features, self.standardised)
+
+    def compared(self, name: str, scores: np.ndarray) -> Compared | None:
+        """One dimension's ``(frames,)`` scores beside its gold standard, if it has one."""
+        if (gold := self.gold.get(name)) is None:
+            return None
+        raw = Stream(np.where(self.valid, scores, np.nan)[:, None], self.grid.rate, self.grid.start)
+        seconds = SEGMENT_SECONDS if isinstance(gold, Segments) else 1 / gold.rate
+        return Compared(raw, gold, self.weight * float(seconds * self.grid.rate))
+
+    def frame_weights(self, name: str) -> Tensor:
+        """``(frames, outputs)``, with which a segment counts once, however long."""
+        weights = torch.full_like(self.targets[name], self.weight)
+        if isinstance(gold := self.gold.get(name), Segments):
+            shares = (
+                SEGMENT_SECONDS * float(self.grid.rate) / np.diff(gold.frames_of(self.grid)).clip(1)
+            )
+            weights *= weights.new_tensor(replace(gold, values=shares).on(self.grid).values)
+        return weights.nan_to_num()
 
 
 def check_labels(predictor: ContextPredictor, examples: Sequence[Example]) -> None:
     """Refuse recordings that lack what the settings ask for. Every rank checks them all."""
+    from_words: dict[str, list[np.ndarray]] = {}
     for example in examples:
         labels = example.labels
         if "speech" in example.label_sources and "speech" not in labels:
             raise InputError(f"`speech_only` needs audio, and {example.recording.id} has none.")
         for name in labels.keys() & predictor.raters.keys():
             _wanted(predictor, example, labels, name)
+            if example.label_sources[name].files(example.recording)[0].role == CATEGORY_ROLE:
+                from_words.setdefault(name, []).append(labels[name].values)
+    for name, ratings in from_words.items():
+        words = summarise_scale(np.vstack(ratings))
+        if on_other_scale(words, predictor.ranges.get(name, ())):
+            raise InputError(
+                "Categories give {} ratings of {:.3g} to {:.3g}, and other rows have up to {:.3g}. "
+                "Bring those to one scale, or place the categories on theirs with "
+                "`--model.categories`.".format(name, *words, predictor.ranges[name][1])
+            )
     for name in filter(predictor.raters.get, predictor.raters):
         if any(set(e.recording.files) & {name, f"{name}_raters"} == {name} for e in examples):
             say(f"Where no single raters' {name} is given, its gold standard is learned.")
 
 
-def read_rated(
-    predictor: ContextPredictor, examples: Sequence[Example], standardise: bool
-) -> list[Rated]:
-    """The recordings that have any features. Every rank calls it."""
-    rated, device = [], predictor.device
+def read_rated(predictor: ContextPredictor, examples: Sequence[Example]) -> Iterator[Rated]:
+    """The recordings that have any features."""
+    device = predictor.device
     for example in track(examples, "Reading features"):
         matrix, labels = predictor.matrix(predictor.inputs_of(example)), example.labels
         grid, usable = matrix.grid, matrix.valid
@@ -88,36 +140,35 @@ def read_rated(
         for name, size in zip(predictor.stages, predictor.sizes, strict=True):
             values = np.full((len(grid), size), np.nan)
             if name in labels:
-                values[:] = align(_wanted(predictor, example, labels, name), grid).values
+                values[:] = predictor.target.on(
+                    _wanted(predictor, example, labels, name), grid
+                ).values
                 gold[name] = replace(labels[name], values=labels[name].values.copy())
             targets[name] = torch.from_numpy(values).to(device)
         recording, features = example.recording, predictor.features_of(matrix)
         mask = torch.from_numpy(usable).to(device)
-        rated.append(
-            Rated(recording.id, recording.group, grid, *features, mask, targets, matrix.valid, gold)
-        )
-    for name in predictor.stages if standardise else ():
-        _standardise([recording.targets[name] for recording in rated])
-    return rated
+        rest = mask, targets, matrix.valid, gold, recording.weight
+        yield Rated(recording.id, recording.group, grid, *features, *rest)
 
 
 def context_windows(predictor: ContextPredictor, rated: Sequence[Rated]) -> Windows:
-    """Every rated frame's context and targets."""
+    """Every rated frame's context, and its targets followed by their weights."""
     pieces, context = [], predictor.longest_context
     for recording in rated:
         stages = predictor.stages.items()
         targets = torch.cat([recording.later_targets(n, s.delay_frames) for n, s in stages], dim=1)
         (firsts,) = targets.isfinite().any(1).nonzero(as_tuple=True)
-        pieces.append((pad_context(recording.features, context), firsts, targets[firsts].float()))
+        rows = torch.cat([targets, *map(recording.frame_weights, predictor.stages)], dim=1)[firsts]
+        pieces.append((pad_context(recording.features, context), firsts, rows.float()))
     return Windows(pieces, context, predictor.device)
 
 
 def _wanted(
-    predictor: ContextPredictor, example: Example, labels: dict[str, Stream], name: str
-) -> Stream:
+    predictor: ContextPredictor, example: Example, labels: dict, name: str
+) -> Stream | Segments:
     """The curves to learn: the chosen raters', or the gold standard."""
     role, chosen = f"{name}_raters", predictor.raters[name]
-    if not chosen or role not in labels:
+    if not chosen or role not in labels or isinstance(labels[name], Segments):
         return labels[name]
     curves = labels[role]
     known = dict(zip(curves.names, curves.names, strict=True))
@@ -130,7 +181,7 @@ def _wanted(
     return curves.select(tuple(known[column_name(str(rater))] for rater in chosen))
 
 
-def _standardise(ratings: Sequence[Tensor]) -> None:
+def standardise(ratings: Sequence[Tensor]) -> None:
     """Standardise each recording's ``(frames, outputs)`` in place, as its features are.
 
     Such features cannot tell a recording's level or range, and whoever used the widest range

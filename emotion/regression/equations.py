@@ -14,6 +14,8 @@ from torch.nn import functional
 from emotion.context import pad_context, project_windows
 from framescore.distributed import sum_over_ranks
 
+Solution = tuple[Tensor, Tensor]  # weights and intercepts
+
 _CHUNK_VALUES = 2**22  # bounds the temporary arrays
 _MAX_SPECTRA_VALUES = 2**25
 _MIN_RIDGE = 1e-10  # keeps collinear features solvable
@@ -71,7 +73,7 @@ class Sums:
     def rows(self) -> float:
         return float(self.targets[-1, -1])
 
-    def solve(self, ridge: float) -> tuple[Tensor, Tensor]:
+    def solve(self, ridge: float) -> Solution:
         """Weights ``(width, outputs)`` and intercepts ``(outputs,)``.
 
         The penalty is ``ridge`` times the mean diagonal of the centred Gram matrix, so it depends
@@ -119,15 +121,18 @@ class NormalEquations:
         self._gram = basis.new_zeros(width, width)
         self._cross = basis.new_zeros(self.context, outputs + 1, channels)
         self._targets = basis.new_zeros(outputs + 1, outputs + 1)
+        self._stacked_cross = basis.new_zeros(width, outputs + 1)
         self._lagged: Tensor | None = None
 
-    def add(self, features: Tensor, targets: Tensor) -> None:
+    def add(self, features: Tensor, targets: Tensor, weight: float = 1.0) -> None:
         """Take in a recording: ``(frames, channels)``, and ``(frames, outputs)``, NaN to skip."""
         used = targets.isfinite().all(1)
         if not (count := int(used.sum())):
             return
         padded = pad_context(features, self.context).double()
         targets = torch.where(used[:, None], functional.pad(targets.double(), (0, 1), value=1), 0)
+        if weight != 1:
+            padded, targets = padded * weight**0.5, targets * weight**0.5
         self._targets += targets.T @ targets
         self._cross += lagged_products(targets, padded, self.context)
 
@@ -138,6 +143,16 @@ class NormalEquations:
             self._add_filtered(padded, used)
         else:
             self._add_lagged(padded, used)
+
+    def add_stacked(self, inputs: Tensor, targets: Tensor, weights: Tensor) -> None:
+        """Take in rows that are already stacked, ``(rows, width)``, with weights ``(rows, 1)``."""
+        at_once = max(64, _CHUNK_VALUES // inputs.shape[1])
+        for rows in targets.isfinite().all(1).nonzero()[:, 0].split(at_once):
+            root = weights[rows].sqrt()
+            z, y = inputs[rows] * root, functional.pad(targets[rows], (0, 1), value=1) * root
+            self._gram.addmm_(z.T, z)
+            self._stacked_cross.addmm_(z.T, y)
+            self._targets.addmm_(y.T, y)
 
     def _add_lagged(self, padded: Tensor, used: Tensor) -> None:
         loop = torch.cat([padded, padded[: self.context - 1]])
@@ -170,4 +185,5 @@ class NormalEquations:
             half = torch.einsum("dkl,dij->ikjl", overlaps, self._lagged).reshape(self._gram.shape)
             self._gram.add_(half).add_(half.T)
         cross = torch.einsum("kd,doi->iko", self.basis, self._cross).flatten(0, 1).contiguous()
+        cross += self._stacked_cross
         return Sums(*map(sum_over_ranks, (self._gram, cross, self._targets)))

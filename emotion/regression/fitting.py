@@ -9,20 +9,19 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
-from emotion.regression.data import Rated
+from emotion.regression.pieces import Training
 from emotion.regression.predictor import LinearPredictor
-from emotion.regression.readout import linear_response
 from emotion.regression.selection import Candidate, Search
 from emotion.regression.trees import fit_trees
 from framescore.distributed import gather
 from framescore.errors import InputError, listing
 from framescore.specs import digest
 
-HeldOut = Callable[[Rated], Tensor]  # a recording's outputs, from a solution that never saw it
+HeldOut = Callable[[Training], Tensor]  # a recording's outputs, from a solution that never saw it
 
 
 def solve_linear(
-    predictor: LinearPredictor, rated: Sequence[Rated], search: Search
+    predictor: LinearPredictor, rated: Sequence[Training], search: Search
 ) -> tuple[dict[str, HeldOut], float]:
     """Returns each dimension's held-out outputs, and the squared error on the training frames."""
     if predictor.fitted:
@@ -36,10 +35,10 @@ def solve_linear(
 
 
 def _fine_tune(
-    predictor: LinearPredictor, rated: Sequence[Rated], search: Search
+    predictor: LinearPredictor, rated: Sequence[Training], search: Search
 ) -> tuple[dict[str, HeldOut], float]:
     """Solve for the model's remaining errors, so that the ridge pulls towards its old weights."""
-    before = {r.id: predictor.respond(r.features, r.standardised) for r in rated}
+    before = {r.id: r.respond(predictor) for r in rated}
     held_out: dict[str, HeldOut] = {}
     losses = []
     for name in predictor.stages:
@@ -57,7 +56,7 @@ def _fine_tune(
 
 
 def _add_solutions(
-    predictor: LinearPredictor, rated: Sequence[Rated], search: Search, names: Sequence[str]
+    predictor: LinearPredictor, rated: Sequence[Training], search: Search, names: Sequence[str]
 ) -> tuple[dict[str, HeldOut], float]:
     """Add the best solution for each of these dimensions to its weights."""
     # Dimensions that are rated on the same frames share one Gram matrix.
@@ -66,13 +65,10 @@ def _add_solutions(
         targets = [r.later_targets(name, predictor.stages[name].delay_frames) for r in rated]
         alike[tuple(gather([digest([t.isfinite().all(1) for t in targets])]))][name] = targets
 
-    def respond(name: str, chosen: Candidate, span: slice, one: Rated) -> Tensor:
+    def respond(name: str, chosen: Candidate, span: slice, one: Training) -> Tensor:
         weights, intercepts = chosen.without.get(search.folds[one.group]) or chosen.solution
         basis = predictor.shape.basis(chosen.context_frames)
-        regress = partial(
-            linear_response, basis=basis, weights=weights[:, span], intercepts=intercepts[span]
-        )
-        return predictor.stages[name].delayed(regress, one.features)
+        return one.regress(predictor.stages[name], basis, (weights[:, span], intercepts[span]))
 
     held_out: dict[str, HeldOut] = {}
     losses = []

@@ -1,27 +1,28 @@
 """Training a predictor of ratings, in closed form or by gradient."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal
 
-import numpy as np
 from torch import Tensor
 
 from emotion.frontend.source import VoiceActivity
-from emotion.ratings import RaterCurves
-from emotion.regression.data import Rated, check_labels, context_windows, read_rated
+from emotion.ratings import DIMENSIONS, RaterCurves
+from emotion.regression.data import Rated, check_labels, context_windows, read_rated, standardise
 from emotion.regression.fitting import HeldOut, solve_linear
+from emotion.regression.pieces import PieceCutter, Training
 from emotion.regression.predictor import ContextPredictor, LinearPredictor, NetworkPredictor
 from emotion.regression.selection import Search
 from framescore.distributed import gather, say, shard
-from framescore.errors import InputError
+from framescore.errors import InputError, listing
 from framescore.predictors.base import by_name
 from framescore.predictors.windows import Windows
 from framescore.recordings.examples import Example
 from framescore.recordings.source import Source
 from framescore.recordings.splits import deal_folds
+from framescore.segments import Segments
 from framescore.specs import refuse_ignored
-from framescore.stream import Stream, fraction, frames_in
+from framescore.stream import fraction, frames_in
 from framescore.training.scorer import Scorer
 
 _INNER_FOLDS = 5
@@ -39,7 +40,7 @@ class ContextRegressor(Scorer):
     Args:
         source: The features.
         extractor: A StackedBottleneck's model.ckpt, whose features are used too, and embedded.
-        dimensions: What to score. Both at once is multi-task training.
+        dimensions: The rated qualities to score. By default, those that the manifest has.
         rate_hz: Frames a second. By default, those of the features.
         normalise_recordings: Standardise features within each recording, which erases its level.
             With `rescale`, the ratings that are learned are standardised likewise.
@@ -60,13 +61,16 @@ class ContextRegressor(Scorer):
         rescale: Give the scores the mean and spread of the training ratings.
         saturate: Before that, squash them into two standard deviations, as ratings have bounds.
         trees: For the linear regressor: blend it with a forest of so many, on single frames.
+        categories: Words' ratings, such as `{pride: {arousal: 0.4, valence: 0.7}}`; null for none.
     """
+
+    uses_weights = True
 
     def __init__(
         self,
         source: Source | None = None,
         extractor: str | dict[str, Any] | None = None,
-        dimensions: Sequence[Literal["arousal", "valence"]] = ("arousal", "valence"),
+        dimensions: Sequence[str] | None = None,
         rate_hz: float | None = None,
         normalise_recordings: bool = False,
         limit_deviations: float | None = None,
@@ -85,6 +89,7 @@ class ContextRegressor(Scorer):
         rescale: bool = False,
         saturate: bool = False,
         trees: int = 0,
+        categories: dict[str, dict[str, float] | None] | None = None,
     ) -> None:
         common = {
             "source": source,
@@ -99,6 +104,7 @@ class ContextRegressor(Scorer):
             "context_step": context_step,
             "dct_coefficients": dct_coefficients,
             "raters": raters,
+            "categories": categories,
         }
         self.contexts, self.ridges = _listed(context_seconds), _listed(ridge)
         self.delays = _listed(
@@ -133,15 +139,39 @@ class ContextRegressor(Scorer):
         first = next(iter(examples[0].inputs.values()))
         drift = next(iter(self.sources.values())).files(examples[0].recording)[0].drift
         rate = fraction(self.predictor.rate_hz or first.rate * (1 + drift))
-        return super().measure(examples) | {"rate": str(rate)}
+        structure = super().measure(examples) | {"rate": str(rate)}
+        rated = _kinds_of_rating(examples)
+        names = [name for name in self.target.names if name in rated]
+        if self.predictor.dimensions is None and names != list(DIMENSIONS):
+            structure["dimensions"] = names
+        if not names or (absent := [n for n in self.predictor.dimensions or () if n not in rated]):
+            wanted = listing(absent if names else self.target.names)
+            raise InputError(f"No training row has ratings of {wanted}. Change `dimensions`.")
+        if self.predictor.normalise_recordings and any("clip" in rated[name] for name in names):
+            say("`normalise_recordings` is off, since it would erase what a clip's rating is of.")
+            structure["has_clips"] = True
+        return structure
+
+    def differences(self, stored: Mapping[str, Any], in_training: bool = True) -> list[str]:
+        """A checkpoint that names arousal and valence fits a config that names no `dimensions`."""
+        changed = super().differences(stored, in_training)
+        theirs = stored["module"]["init_args"].get("dimensions") or ()
+        if self.predictor.dimensions is None and sorted(theirs) == list(DIMENSIONS):
+            return [name for name in changed if name != "dimensions"]
+        return changed
 
     @cached_property
     def rated(self) -> list[Rated]:
-        """All training recordings for a network; else this rank's share."""
-        examples = self.data.train if self.learning_rate else shard(self.data.train)
-        return read_rated(
-            self.predictor, examples, self.predictor.normalise_recordings and self.rescale
-        )
+        """For a network, all the training recordings."""
+        return self._standardised(list(read_rated(self.predictor, self.data.train)))
+
+    def _standardised(self, rated: list) -> list:
+        """One person's few segments say little of their level and range, so those stay as given."""
+        if self.predictor.normalise_recordings and self.rescale:
+            for name, kinds in _kinds_of_rating(self.data.train).items():
+                if name in self.target.names and kinds == {"curve"}:
+                    standardise([each.targets[name] for each in rated if isinstance(each, Rated)])
+        return rated
 
     def teardown(self, stage: str) -> None:
         super().teardown(stage)
@@ -157,48 +187,57 @@ class ContextRegressor(Scorer):
             if not moments.reduce().count:
                 raise InputError("Every frame of the training features is missing.")
             predictor.projection.fit(moments)
-        if not sum(gather([len(self.rated)])):
-            raise InputError("No training recording has any features, or any speech in its sound.")
+        kinds = _kinds_of_rating(self.data.train)
         if isinstance(predictor, LinearPredictor):
-            self._solve_linear(predictor)
-        elif not predictor.fitted:
+            self._solve_linear(
+                predictor, set().union(*(kinds.get(n, ()) for n in self.target.names))
+            )
+            return
+        _require_any(self.rated)
+        if not predictor.fitted:
             for stage in predictor.stages.values():
                 stage.delay_frames = frames_in(self.delays[0], predictor.rate)
-            predictor.network.fit_scale(context_windows(predictor, self.rated).targets)
+            targets = context_windows(predictor, self.rated).targets
+            predictor.network.fit_scale(targets.chunk(2, dim=1)[0])
 
-    def _solve_linear(self, predictor: LinearPredictor) -> None:
+    def _solve_linear(self, predictor: LinearPredictor, kinds: set[str]) -> None:
         recordings, rate = [example.recording for example in self.data.train], predictor.rate
+        contexts = [max(1, frames_in(seconds, rate)) for seconds in self.contexts]
         search = Search(
             channels=predictor.projection.outputs,
             folds=deal_folds(recordings, _INNER_FOLDS if self.searches else 1),
             shape=predictor.shape,
             delays=sorted({frames_in(seconds, rate) for seconds in self.delays}),
-            contexts=[max(1, frames_in(seconds, rate)) for seconds in self.contexts],
+            # A clip's mean cannot show what a longer context would do in a long recording.
+            contexts=[min(contexts)] if kinds == {"clip"} else contexts,
             ridges=self.ridges,
             device=predictor.device,
         )
-        held_out, self.solved_loss = solve_linear(predictor, self.rated, search)
+        tried = [*map(predictor.context_frames, predictor.stages)]
+        cutter = PieceCutter(
+            predictor, tried if predictor.fitted else search.contexts, search.folds
+        )
+        curves = filter(None, map(cutter.cut, read_rated(predictor, shard(self.data.train))))
+        _require_any(rated := [*curves, *cutter.finish()])
+        held_out, self.solved_loss = solve_linear(predictor, self._standardised(rated), search)
         for name, outputs in held_out.items():
-            self._calibrate(name, self.rated, outputs)
+            self._calibrate(name, rated, outputs)
             if self.searches:
                 chosen = ", ".join(f"{k} {v:g}" for k, v in predictor.choices()[name].items())
                 say(f"Chosen for {name}: {chosen}.")
 
     def calibrate(self) -> None:
-        def outputs(name: str, recording: Rated) -> Tensor:
-            return self.predictor.respond(recording.features, recording.standardised)[name]
+        def outputs(name: str, recording: Training) -> Tensor:
+            return recording.respond(self.predictor)[name]
 
         for name in self.target.names if self.learning_rate else ():
             self._calibrate(name, shard(self.rated), partial(outputs, name))
 
-    def _calibrate(self, name: str, rated: Sequence[Rated], outputs: HeldOut) -> None:
+    def _calibrate(self, name: str, rated: Sequence[Training], outputs: HeldOut) -> None:
         stage, medians, curves = self.predictor.stages[name], self.medians[name], []
         for recording in rated if self.rescale or len(medians) > 1 else ():
-            if name in recording.gold:
-                values = (outputs(recording) @ stage.mix).cpu().numpy()
-                values[~recording.valid] = np.nan
-                curve = Stream(values[:, None], recording.grid.rate, recording.grid.start)
-                curves.append((curve, recording.gold[name]))
+            if compared := recording.compared(name, (outputs(recording) @ stage.mix).cpu().numpy()):
+                curves.append(compared)
         if self.saturate:
             stage.fit_bounds(curves)
         stage.calibrate(curves, medians, self.rescale)
@@ -208,9 +247,27 @@ class ContextRegressor(Scorer):
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         """The squared error in units of the ratings' spread, over the targets that are present."""
-        windows, targets = batch
+        windows, (targets, weights) = batch[0], batch[1].chunk(2, dim=1)
         errors = (self(windows) - targets.nan_to_num()) / self.predictor.network.target_spread
-        return (errors * targets.isfinite()).square().sum() / targets.isfinite().sum()
+        weights = weights * targets.isfinite()
+        return (weights * errors.square()).sum() / weights.sum()
+
+
+def _kinds_of_rating(examples: Sequence[Example]) -> dict[str, set[str]]:
+    """For each label that has any value: whether it comes as a curve, a clip or a segment."""
+    kinds: dict[str, set[str]] = {}
+    for example in examples:
+        for name, labels in example.labels.items():
+            if labels.valid.any():
+                is_curve = not isinstance(labels, Segments)
+                kind = "curve" if is_curve else "clip" if labels.is_whole else "segment"
+                kinds.setdefault(name, set()).add(kind)
+    return kinds
+
+
+def _require_any(rated: Sequence[Training]) -> None:
+    if not sum(gather([len(rated)])):
+        raise InputError("No training recording has any features, or any speech in its sound.")
 
 
 def _listed(choices: Any) -> list[float]:

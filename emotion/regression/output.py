@@ -1,18 +1,34 @@
 """From one dimension's raw outputs to its score: delay, average, median filter and scale."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from emotion.ratings import at_ratings
 from framescore.distributed import gather
 from framescore.predictors.rescaling import correlation, matching_scale, paired_sums
 from framescore.predictors.smoothing import median_filter
 from framescore.predictors.stored import Calibrated
-from framescore.resample import align
+from framescore.segments import Segments
 from framescore.stream import Stream
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Averaged outputs on training data, with their ratings.
+
+    Attributes:
+        weight: Of every rating, or ``(ratings, 1)``.
+        is_timed: Whether the outputs follow each other in time, and so can be smoothed.
+    """
+
+    raw: Stream
+    gold: Stream | Segments
+    weight: np.ndarray | float
+    is_timed: bool = True
 
 
 class OutputStage(Calibrated):
@@ -42,31 +58,33 @@ class OutputStage(Calibrated):
         return smooth.values * self.gain + self.shift
 
     def calibrate(
-        self, curves: Sequence[tuple[Stream, Stream]], medians: Sequence[float], rescale: bool
+        self, curves: Sequence[Compared], medians: Sequence[float], rescale: bool
     ) -> None:
         """Choose the median filter and match the ratings' mean and spread.
 
         Args:
-            curves: This rank's training recordings, as averaged outputs and the gold standard.
+            curves: This rank's training data.
             medians: The lengths to choose among, in seconds.
             rescale: Whether to change the scale.
         """
         sums = torch.zeros(6, len(medians), dtype=torch.float64)
-        for raw, gold in curves:
-            smooth = np.hstack([align(self._smooth(raw, s), gold).values for s in medians])
-            sums += paired_sums(torch.from_numpy(smooth), torch.from_numpy(gold.values))
+        for each in curves:
+            smooth = (self._smooth(each.raw, seconds * each.is_timed) for seconds in medians)
+            scores = np.hstack([at_ratings(one, each.gold).values for one in smooth])
+            sums += paired_sums(*map(torch.as_tensor, (scores, each.gold.values, each.weight)))
         sums = torch.stack(gather([sums])).sum(0)
         best = int(correlation(sums).argmax())
         self.median_seconds = float(medians[best])
         if rescale:
             self.gain, self.shift = matching_scale(sums[:, best])
 
-    def fit_bounds(self, curves: Sequence[tuple[Stream, Stream]]) -> None:
+    def fit_bounds(self, curves: Sequence[Compared]) -> None:
         """Squash outputs into two standard deviations of those in ``calibrate``'s curves."""
         sums = np.zeros(3)
-        for raw, _ in curves:
-            values = raw.values[raw.valid, 0]
-            sums += [len(values), values.sum(), values @ values]
+        for each in curves:
+            values = each.raw.values[each.raw.valid, 0]
+            weight = 1 if each.is_timed else np.sum(each.weight) / len(values)
+            sums += weight * np.array([len(values), values.sum(), values @ values])
         count, total, squares = np.sum(gather([sums]), axis=0)
         self.middle = float(total / max(count, 1))
         self.reach = float(2 * max(squares / max(count, 1) - self.middle**2, 0) ** 0.5)

@@ -1,6 +1,7 @@
 """Ratings from feature streams with long context, through a linear map or a small network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from emotion import QUALITIES
 from emotion.context import pad_context
-from emotion.ratings import Ratings
+from emotion.ratings import DIMENSIONS, Ratings
 from emotion.regression.inputs import FeatureMatrix, GatedProjection
 from emotion.regression.output import OutputStage
 from emotion.regression.readout import ContextShape, LinearReadout, NetworkReadout
@@ -35,7 +37,7 @@ class ContextPredictor(Predictor):
         self,
         source: Source | None = None,
         extractor: str | dict[str, Any] | None = None,
-        dimensions: Sequence[str] = ("arousal", "valence"),
+        dimensions: Sequence[str] | None = None,
         rate_hz: float | None = None,
         normalise_recordings: bool = False,
         limit_deviations: float | None = None,
@@ -45,6 +47,7 @@ class ContextPredictor(Predictor):
         context_step: int = 1,
         dct_coefficients: int | None = None,
         raters: dict[str, dict[Any, float]] | None = None,
+        categories: dict[str, dict[str, float] | None] | None = None,
     ) -> None:
         sources = {"features": source} if source else {}
         if extractor:
@@ -54,7 +57,8 @@ class ContextPredictor(Predictor):
             self.update_setting("extractor", sources["bottleneck"].settings()["extractor"])
         if not sources:
             raise InputError("This model needs `--model.extractor` or a `--model.source`.")
-        super().__init__(sources, Ratings(dimensions))
+        super().__init__(sources)
+        self.dimensions, self.categories, self._raters = dimensions, categories, raters
         if min(context_step, pca or 1, dct_coefficients or 1) < 1 or (rate_hz or 0) < 0:
             raise InputError(
                 "`context_step`, `pca` and `dct_coefficients` must be above 0, like `rate_hz`."
@@ -62,7 +66,14 @@ class ContextPredictor(Predictor):
         self.rate_hz, self.pca, self.gated, self.limit = rate_hz, pca, gated, limit_deviations
         self.normalise_recordings, self.context_seconds = normalise_recordings, context_seconds
         self.shape = ContextShape(context_step, dct_coefficients)
-        chosen = by_name(raters or {}, self.target.names, "raters")
+        placed = [name for place in (categories or {}).values() for name in place or ()]
+        self._use_dimensions([*QUALITIES, *placed] if dimensions is None else dimensions)
+
+    def _use_dimensions(self, dimensions: Sequence[str]) -> None:
+        self.set_target(Ratings(dimensions, self.categories), 0.0)
+        if taken := [name for name in dimensions if hasattr(nn.ModuleDict(), name)]:
+            raise InputError(f"A rating cannot be named {taken[0]!r}. Rename its column.")
+        chosen = by_name(self._raters or {}, self.target.names, "raters")
         self.raters: dict[str, dict] = {name: some or {} for name, some in chosen.items()}
         if any(weight <= 0 for some in self.raters.values() for weight in some.values()):
             raise InputError("Every weight in `raters` must be above 0.")
@@ -72,6 +83,8 @@ class ContextPredictor(Predictor):
         self.sizes = [max(1, len(some)) for some in self.raters.values()]
 
     def build(self) -> None:
+        self._use_dimensions(self.dimensions or self.structure.get("dimensions", DIMENSIONS))
+        self.normalise_recordings &= not self.structure.get("has_clips")
         self.rate = Fraction(self.structure["rate"])
         width = sum(map(len, self.structure["channels"].values()))
         self.projection = (GatedProjection if self.gated else Projection)(width, self.pca)
@@ -83,6 +96,17 @@ class ContextPredictor(Predictor):
     def respond(self, features: Tensor, standardised: Tensor) -> dict[str, Tensor]:
         """Each dimension's ``(frames, outputs)``, from ``features_of`` one recording."""
         raise NotImplementedError
+
+    @contextmanager
+    def without_delay(self) -> Iterator[None]:
+        delays = {stage: stage.delay_frames for stage in self.stages.values()}
+        try:
+            for stage in delays:
+                stage.delay_frames = 0
+            yield
+        finally:
+            for stage, frames in delays.items():
+                stage.delay_frames = frames
 
     def reach_seconds(self) -> tuple[float, float]:
         if self.normalise_recordings:
@@ -137,10 +161,12 @@ class LinearPredictor(ContextPredictor):
 
     def __init__(self, trees: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.trees: Any = nn.ModuleDict({n: Forest(trees, share=0.0) for n in self.stages if trees})
+        self._forest = len(Forest(trees)) if trees else 0  # which checks the number
 
     def build(self) -> None:
         super().build()
+        forests = {name: Forest(self._forest, share=0.0) for name in self.stages if self._forest}
+        self.trees: Any = nn.ModuleDict(forests)
         channels, longest = self.projection.outputs, self.longest_context
         if channels * (values := len(self.shape.basis(longest))) > MAX_LINEAR_INPUTS:
             raise InputError(

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from emotion.regression.data import Rated
-from emotion.regression.equations import NormalEquations, Sums
+from emotion.regression.equations import NormalEquations, Solution, Sums
+from emotion.regression.pieces import Training
 from emotion.regression.readout import ContextShape
 from framescore.distributed import sum_over_ranks
 from framescore.predictors.rescaling import correlation, paired_sums
 from framescore.resample import nearest_valid
-
-Solution = tuple[Tensor, Tensor]  # weights and intercepts
 
 
 @dataclass(frozen=True)
@@ -73,14 +72,15 @@ class Search:
     ridges: Sequence[float]
     device: torch.device
 
-    def best_delay(self, recordings: Sequence[Rated], name: str, mix: Tensor) -> int:
+    def best_delay(self, training: Sequence[Training], name: str, mix: Tensor) -> int:
         """The delay at which single frames best predict the ratings. A context would blur it.
 
         Every delay is judged on every rated frame, as it would be scored. A long one therefore
-        pays for the start of each recording, which is all that a short clip has.
+        pays for the start of each recording. Only curves have a delay.
         """
         if len(self.delays) == 1:
             return self.delays[0]
+        recordings = [each for each in training if isinstance(each, Rated)]
         delays, curves = torch.tensor(self.delays, device=self.device), []
         targets = []
         for recording in recordings:
@@ -99,13 +99,15 @@ class Search:
                 outputs = (recording.features @ weights.to(recording.features)) + intercepts
                 outputs = outputs.where(recording.usable[:, None], torch.nan)
                 moments += paired_sums(
-                    outputs.gather(0, _shifted(len(curve), -delays)), curve[:, None]
+                    outputs.gather(0, _shifted(len(curve), -delays)),
+                    curve[:, None],
+                    recording.weight,
                 )
             scores.append(correlation(sum_over_ranks(moments)))
         return self.delays[int(torch.stack(scores).amax(0).argmax())]
 
     def _fold_sums(
-        self, recordings: Sequence[Rated], targets: Sequence[Tensor], basis: Tensor, outputs: int
+        self, recordings: Sequence[Training], targets: Sequence[Tensor], basis: Tensor, outputs: int
     ) -> dict[int, Sums]:
         """The sums of each fold that has any rows."""
         sums = {}
@@ -113,13 +115,13 @@ class Search:
             equations = NormalEquations(basis.to(self.device), self.channels, outputs)
             for recording, wanted in zip(recordings, targets, strict=True):
                 if self.folds[recording.group] == fold:
-                    equations.add(recording.features, wanted)
+                    recording.add_to(equations, wanted)
             if (finished := equations.finish()).rows:
                 sums[fold] = finished
         return sums
 
     def best_candidates(
-        self, recordings: Sequence[Rated], targets: Sequence[Tensor], columns: Sequence[slice]
+        self, recordings: Sequence[Training], targets: Sequence[Tensor], columns: Sequence[slice]
     ) -> list[Candidate]:
         """For each span of target columns, the best context and ridge. Empty with no rows."""
         best: list[Candidate] = []

@@ -1,6 +1,6 @@
 """The argument and the result of the function that describes a role's files for `check`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -23,11 +23,13 @@ class CheckedFile:
 
     Attributes:
         load: Gives a source's output for this recording, through the cache.
+        sources: Those of the models that are checked for.
     """
 
     recording: Recording
     file: RoleFile
     load: Callable[[Source], Any]
+    sources: Sequence[Source] = ()
 
 
 @dataclass

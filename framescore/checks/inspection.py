@@ -41,6 +41,7 @@ NO_TRACKS = Problem(
     "Lower the source's `static_pixels`, or make sure that the boxes follow the person.",
 )
 _MOST = 0.8
+_MOST_ROWS = 60
 
 
 class Learner(Protocol):
@@ -65,13 +66,28 @@ class Inspection:
     findings: Findings
 
     def tables(self) -> str:
-        """For each role, a row for each recording."""
+        """For each role, a row for each recording, or a few rows that sum up many."""
         rows = defaultdict(list)
         for summary in self.summaries:
             rows[summary.role].append({summary.role: summary.recording.id} | summary.facts)
         order = sorted(dict.fromkeys([*role_names(), *sorted(rows)]), key=is_label_role)
-        frames = (pd.DataFrame(rows[role]).fillna("-") for role in order if role in rows)
+        frames = (_abridged(pd.DataFrame(rows[role])).fillna("-") for role in order if role in rows)
         return "\n\n".join(frame.to_string(index=False) for frame in frames)
+
+
+def _abridged(table: pd.DataFrame) -> pd.DataFrame:
+    """Of a long table, each column's lowest, median and highest cell."""
+    if len(table) <= _MOST_ROWS:
+        return table
+    rows = {
+        table.columns[0]: [f"{kind} of {len(table)}" for kind in ("lowest", "median", "highest")]
+    }
+    for name in table.columns[1:]:
+        cells = table[name].dropna()
+        numbers = pd.to_numeric(cells.str.extract(r"(-?[\d.]+)%?$")[0], errors="coerce")
+        ordered = cells[numbers.sort_values().index]
+        rows[name] = ordered.iloc[[0, len(cells) // 2, -1]].tolist()
+    return pd.DataFrame(rows)
 
 
 def inspect(

@@ -24,6 +24,7 @@ from framescore.recordings.source import Source
 from framescore.registry import is_label_role, role_of
 from framescore.resample import align
 from framescore.role_files import RoleFile
+from framescore.segments import Segments
 from framescore.stream import Grid, Stream, hull
 
 UNREADABLE = Problem("A file is missing or cannot be read", "", is_fault=True)
@@ -71,6 +72,7 @@ class Summary:
         present: NaN where the file has no value.
         label_hashes: Of a label file's values, if they vary.
         is_constant: Whether it is a label with one value throughout.
+        segments: Its ratings, if they are of a clip or of segments. It then has no streams.
     """
 
     recording: Recording
@@ -82,6 +84,7 @@ class Summary:
     label_hashes: list[str]
     facts: dict[str, str]
     is_constant: bool = False
+    segments: Segments | None = None
 
     @property
     def name(self) -> str:
@@ -113,13 +116,16 @@ def survey(
             try:
                 if not file.path.is_file():
                     raise InputError(f"{file.path}: no such file ({role} of {recording.id}).")
-                checked = CheckedFile(recording, file, partial(load, recording))
-                if not (description := _describe(checked, sources)):
+                checked = CheckedFile(recording, file, partial(load, recording), sources)
+                if (description := _describe(checked)) is None:
                     continue
             except InputError as fault:
                 findings.add(UNREADABLE, str(fault), used)
                 continue
-            own.append(_summarise(recording, role, used, description, findings))
+            if isinstance(description, Segments):
+                own.append(_summarise_segments(recording, role, used, description))
+            else:
+                own.append(_summarise(recording, role, used, description, findings))
         _compare_spans(own, findings)
         summaries += own
     _check_label_values(summaries, findings)
@@ -127,7 +133,7 @@ def survey(
     return summaries
 
 
-def _describe(checked: CheckedFile, sources: Sequence[Source]) -> Description | None:
+def _describe(checked: CheckedFile) -> Description | Segments | None:
     """By its role's own function, or else as a table, or else as the source that reads it does."""
     role = role_of(checked.file.role)
     if role.describe:
@@ -137,7 +143,7 @@ def _describe(checked: CheckedFile, sources: Sequence[Source]) -> Description | 
     try:
         return readers.curves(checked) if role.is_label else readers.sensor(checked, False)
     except InputError:
-        own = (s for s in sources if s.available(checked.recording))
+        own = (s for s in checked.sources if s.available(checked.recording))
         if not (
             source := next((s for s in own if checked.file in s.files(checked.recording)), None)
         ):
@@ -196,16 +202,28 @@ def _summarise(
     )
 
 
+def _summarise_segments(recording: Recording, role: str, is_used: bool, rated: Segments) -> Summary:
+    values = rated.values[rated.valid, 0]
+    facts = {"segments": "whole" if rated.is_whole else str(len(values))}
+    facts |= {"mean": f"{values.mean():.2f}"} if len(values) else {}
+    nothing, is_constant = Stream(np.empty((0, 1)), COARSE_HZ), len(set(values)) < 2
+    return Summary(recording, role, is_used, ("",), nothing, None, [], facts, is_constant, rated)
+
+
 def _compare_spans(own: Sequence[Summary], findings: Findings) -> None:
     """Set one recording's inputs against its labels, and describe the labels."""
     labels = [summary for summary in own if is_label_role(summary.role)]
     inputs = [summary for summary in own if not is_label_role(summary.role)]
     covered, met = defaultdict(list), defaultdict(list)
     for label, signal in ((label, signal) for label in labels for signal in inputs):
-        ours, theirs = label.present, signal.present
+        ours, theirs = label.segments or label.present, signal.present
         if len(ours) and not ours.overlaps(theirs):
             case = f"{label.name}: {ours.extent_text}, and {signal.role}: {theirs.extent_text}"
             findings.add(APART, case, label.is_used and signal.is_used)
+            continue
+        if isinstance(ours, Segments):
+            if late := int((ours.edges[:, 0] > float(theirs.extent[1])).sum()):
+                findings.add(UNCOVERED, f"{signal.name} ends before {late} of the segments")
             continue
         met[label.role].append(theirs)
         grid = Grid.within(hull([ours, theirs]), COARSE_HZ)
@@ -253,6 +271,15 @@ def _check_scales(summaries: Sequence[Summary], findings: Findings) -> None:
         if is_label_role(label.role) and label.activity is not None:
             scales = qualities[label.role.removesuffix("_raters")]
             scales.setdefault(label.recording.id, summarise_scale(label.activity.values))
+    # One clip shows no scale, so those of a corpus are taken together.
+    pooled: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+    for label in summaries:
+        if label.segments:
+            where = f"the segments in {label.role} of {label.recording.corpus or 'the manifest'}"
+            pooled[label.segments.names[0], where].append(label.segments.values)
+    for (quality, where), values in pooled.items():
+        if scale := summarise_scale(np.vstack(values)):
+            qualities[quality][where] = scale
     for quality, scales in qualities.items():
         names = sorted(scales, key=lambda name: reach(scales[name]))
         clusters = [names[:1]]

@@ -8,11 +8,7 @@ from pathlib import Path
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores
 from framescore.errors import InputError
-from framescore.names import natural, stem_and_suffix
-
-AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".mp3", ".m4a", ".ogg")
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".m4v")
-TABLE_SUFFIXES = (".csv", ".tsv", ".arff")
+from framescore.names import TABLE_SUFFIXES, natural, stem_and_suffix
 
 
 @dataclass(frozen=True)

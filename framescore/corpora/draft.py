@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-_FIRST_COLUMNS = ("id", "subject", "group", "split", "language")
+_FIRST_COLUMNS = ("id", "subject", "group", "split", "language", "corpus")
 
 
 class Draft:

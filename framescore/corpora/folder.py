@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from framescore.corpora.corpus import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, Corpus, walk
+from framescore.corpora.corpus import Corpus, walk
 from framescore.corpora.draft import Draft
 from framescore.errors import InputError, listing
-from framescore.names import stem_and_suffix
+from framescore.names import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, stem_and_suffix
 from framescore.progress import track
 from framescore.registry import is_label_role, role_names
 from framescore.tables.clock import stem_and_unit, time_columns

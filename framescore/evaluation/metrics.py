@@ -17,35 +17,46 @@ from framescore.evaluation.statistics import (
     measure,
 )
 from framescore.recordings.recording import Recording
+from framescore.segments import Segments
 from framescore.stream import Stream
+
+Pairs = list[tuple[Recording, Stream | Segments]]
+SEGMENTS_SUFFIX = "_segments"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A recording's scores, if it has any, and for each score column its (score, label) frames."""
+    """A recording's scores, if it has any, and for each score column its (score, label) pairs."""
 
     recording: Recording
     scores: Stream | None
-    pairs: dict[str, Stream]
+    pairs: dict[str, Stream | Segments]
+
+
+def by_column(outcomes: Sequence[Outcome]) -> dict[str, Pairs]:
+    """Each score column's pairs. Segments are kept apart from curves' many more frames."""
+    curved = {n for o in outcomes for n, pair in o.pairs.items() if isinstance(pair, Stream)}
+    columns = defaultdict(list)
+    for outcome in outcomes:
+        for name, pair in outcome.pairs.items():
+            is_apart = name in curved and isinstance(pair, Segments)
+            columns[name + SEGMENTS_SUFFIX * is_apart].append((outcome.recording, pair))
+    return dict(columns)
 
 
 def summarise(outcomes: Sequence[Outcome], metric: str, intervals: bool = True) -> dict[str, Any]:
     """For each score column: the metric pooled and as a mean over subjects, and its coverage.
 
-    Coverage is the share of labelled frames that have a score. Intervals are over whole groups.
+    Coverage is the share of labelled frames or segments that have a score. Intervals are over
+    whole groups.
     """
-    names = dict.fromkeys(name for outcome in outcomes for name in outcome.pairs)
-    return {
-        name: _summary([o for o in outcomes if name in o.pairs], name, metric, intervals)
-        for name in names
-    }
+    return {name: _summary(pairs, metric, intervals) for name, pairs in by_column(outcomes).items()}
 
 
-def _summary(outcomes: list[Outcome], name: str, metric: str, intervals: bool) -> dict[str, Any]:
+def _summary(pairs: Pairs, metric: str, intervals: bool) -> dict[str, Any]:
     by_group, by_subject, group_of = defaultdict(list), defaultdict(list), {}
     labelled = 0
-    for outcome in outcomes:
-        pair, recording = outcome.pairs[name], outcome.recording
+    for recording, pair in pairs:
         labelled += int(np.isfinite(pair.values[:, 1]).sum())
         frames = pair.values[pair.valid].astype(np.float64)
         by_group[recording.group].append(frames)
@@ -67,6 +78,7 @@ def _summary(outcomes: list[Outcome], name: str, metric: str, intervals: bool) -
         "subject_mean": estimate(mean if intervals else mean[:1], metric),
         "coverage": len(everything) / labelled if labelled else None,
         "loss": _loss(metric, *everything.T) if len(everything) else None,
+        "unit": "segments" if isinstance(pairs[0][1], Segments) else "frames",
         "frames": len(everything),
         "groups": len(groups),
         "subjects": {subject: defined(value) for subject, value in subjects.items()},

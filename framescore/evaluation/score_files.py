@@ -25,4 +25,5 @@ def write_scores(path: Path, scores: Stream | None, names: tuple[str, ...]) -> N
 
 def write_outcomes(folder: Path, outcomes: Iterable[Outcome], names: tuple[str, ...]) -> None:
     for outcome in outcomes:
-        write_scores(folder / f"{outcome.recording.id}.csv", outcome.scores, names)
+        own = names if outcome.scores is None else outcome.scores.names  # a fold may lack a rating
+        write_scores(folder / f"{outcome.recording.id}.csv", outcome.scores, own)

@@ -1,7 +1,8 @@
 """The base of every model that gives a score for each moment."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -72,6 +73,11 @@ class Predictor(StoredModel):
     def reach_seconds(self) -> tuple[float, float]:
         """How far before and after its own time a final score can depend on the input streams."""
         return math.inf, math.inf
+
+    @contextmanager
+    def without_delay(self) -> Iterator[None]:
+        """Meanwhile, scores lie at the signal's times and not where raters' curves would follow."""
+        yield
 
     def can_score(self, inputs: Mapping[str, Any]) -> bool:
         return all(name in inputs and len(inputs[name]) for name in self.sources)

@@ -43,6 +43,7 @@ class Forest(Calibrated):
         leaf_rows: int,
         tried: float | str = "sqrt",
         part: slice = slice(None),
+        weights: np.ndarray | None = None,
     ) -> None:
         """Grow trees.
 
@@ -53,6 +54,7 @@ class Forest(Calibrated):
             leaf_rows: The fewest in a leaf.
             tried: The share of the columns that each split chooses from.
             part: Which trees.
+            weights: Of the rows, if they differ.
         """
         from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and scoring needs none
 
@@ -63,7 +65,7 @@ class Forest(Calibrated):
             min_samples_leaf=leaf_rows,
             random_state=seed % 2**32,
             n_jobs=cores(),
-        ).fit(rows, targets)
+        ).fit(rows, targets, weights)
         for number, tree in enumerate(each.tree_ for each in grown.estimators_):
             children = np.stack([tree.children_left, tree.children_right], axis=1)
             values = np.where(tree.children_left < 0, tree.value.ravel(), tree.threshold)

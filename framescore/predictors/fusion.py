@@ -1,6 +1,7 @@
 """A predictor whose inputs are other predictors' scores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -77,6 +78,13 @@ class FusionPredictor(Predictor):
         """The outputs of each member that can score the recording."""
         outputs = {n: m.to(self.device).score(example, True) for n, m in self.members.items()}
         return {name: stream for name, stream in outputs.items() if stream is not None}
+
+    @contextmanager
+    def without_delay(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for member in self.members.values():
+                stack.enter_context(member.without_delay())
+            yield
 
     def can_score(self, inputs: Mapping[str, Stream]) -> bool:
         return any(map(len, inputs.values()))

@@ -9,6 +9,7 @@ from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.role_files import RoleFile
+from framescore.segments import Segments
 from framescore.stream import Stream, Timed
 
 
@@ -26,14 +27,14 @@ class Target(ABC):
     sources: dict[str, Source]
 
     @abstractmethod
-    def on(self, labels: Stream, like: Timed) -> Stream:
+    def on(self, labels: Any, like: Timed) -> Stream:
         """Labels as training targets at the frame times of ``like``, NaN where there is none."""
 
     @abstractmethod
-    def pair(self, scores: Stream | None, labels: Stream) -> Stream:
+    def pair(self, scores: Stream | None, labels: Any) -> Stream | Segments:
         """One score channel beside its labels, as two channels, for evaluation.
 
-        Every labelled frame is there, with a NaN score if it has none.
+        Every labelled frame or segment is there, with a NaN score if it has none.
         """
 
     @abstractmethod
@@ -54,7 +55,7 @@ class Target(ABC):
         """Write each named person's stretches above a threshold, as the path's suffix says."""
         raise NotImplementedError
 
-    def pairs(self, scores: Stream | None, labels: Mapping[str, Stream]) -> dict[str, Stream]:
+    def pairs(self, scores: Stream | None, labels: Mapping[str, Any]) -> dict[str, Any]:
         return {
             name: self.pair(None if scores is None else scores.select((name,)), labels[name])
             for name in self.names

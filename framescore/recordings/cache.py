@@ -22,7 +22,8 @@ from framescore.files import PARTIAL_PREFIX, content_hash, writing
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
-from framescore.role_files import RoleFile
+from framescore.role_files import ManifestCells, RoleFile
+from framescore.segments import Segments
 from framescore.specs import digest
 from framescore.stream import Bags, Stream
 from framescore.threads import in_threads, stop_if_cancelled
@@ -47,21 +48,25 @@ class Cache:
         self._entries: dict[tuple, tuple[list[RoleFile], Path]] = {}
 
     def load(self, source: Source, recording: Recording) -> Any:
-        """The source's Stream or Bags on the recording's clock, computed if need be."""
+        """The source's output on the recording's clock, computed if need be."""
+        if isinstance(main := source.files(recording)[0], ManifestCells):  # quicker than a file
+            (given,) = source.read(recording)
+            return main.on_clock(given)  # type: ignore[type-var]
         entry = self._entry(source, recording)
         if not entry.exists():
             self._compute(source, {entry: recording})
         if entry not in self._headers:
             self._headers[entry] = _read_header(entry)
         stored: Any = _read(entry, self._headers[entry])
-        return source.files(recording)[0].on_clock(stored)
+        return main.on_clock(stored)
 
     def pending(self, source: Source, recordings: Iterable[Recording]) -> list[list[Recording]]:
         """The recordings still to compute, in groups that share their first file."""
         groups = defaultdict(list)
         for recording in filter(source.available, recordings):
-            if not self._entry(source, recording).exists():
-                groups[source.files(recording)[0].path].append(recording)
+            main = source.files(recording)[0]
+            if not (isinstance(main, ManifestCells) or self._entry(source, recording).exists()):
+                groups[main.path].append(recording)
         return list(groups.values())
 
     def fill(
@@ -178,7 +183,10 @@ class _Writer:
         self.folder = folder
         self.header: dict[str, Any] = {}
 
-    def append(self, chunk: Stream | Bags) -> None:
+    def append(self, chunk: Stream | Bags | Segments) -> None:
+        if isinstance(chunk, Segments):
+            self.header = {"segments": chunk.names}
+            return self._write("values", np.hstack([chunk.edges, chunk.values]), np.float64)
         if not self.header:
             self.header = {
                 "rate": str(chunk.rate),
@@ -210,11 +218,14 @@ class _Writer:
 
 def _read_header(entry: Path) -> dict[str, Any]:
     header = json.loads((entry / "header.json").read_bytes())
-    return header | {key: Fraction(header[key]) for key in ("rate", "start")}
+    return header | {key: Fraction(header[key]) for key in ("rate", "start") if key in header}
 
 
-def _read(entry: Path, header: dict[str, Any]) -> Stream | Bags:
+def _read(entry: Path, header: dict[str, Any]) -> Stream | Bags | Segments:
     path = os.path.join(entry, "values")
+    if names := tuple(header.get("segments", ())):
+        rows = np.fromfile(path).reshape(-1, 2 + len(names))
+        return Segments(rows[:, 2:], rows[:, :2], names)
     dtype, rate, start = header["dtype"], header["rate"], header["start"]
     # Copy-on-write, so that torch accepts the array and no caller can change the file.
     flat = np.memmap(path, dtype, "c") if os.path.getsize(path) else np.empty(0, dtype)

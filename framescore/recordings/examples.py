@@ -6,7 +6,9 @@ from framescore.errors import InputError
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
-from framescore.stream import Stream
+from framescore.role_files import ManifestCells
+
+_MAX_FAULTS = 20
 
 
 class Example:
@@ -28,7 +30,8 @@ class Example:
         return self.load(self.sources)
 
     @property
-    def labels(self) -> dict[str, Stream]:
+    def labels(self) -> dict:
+        """A Stream or Segments for each label source whose files the recording has."""
         return self.load(self.label_sources)
 
     def load(self, sources: Mapping[str, Source]) -> dict:
@@ -49,8 +52,9 @@ def _absent(recording: Recording, sources: Sequence[Source]) -> list[str]:
 
 
 def _raise_all(faults: Sequence[str]) -> None:
-    if faults:
-        raise InputError("\n".join(dict.fromkeys(faults)))
+    if faults := list(dict.fromkeys(faults)):
+        more = [f"and {len(faults) - _MAX_FAULTS} more."] * (len(faults) > _MAX_FAULTS)
+        raise InputError("\n".join(faults[:_MAX_FAULTS] + more))
 
 
 def require_files(recordings: Sequence[Recording], sources: Sequence[Source]) -> None:
@@ -72,6 +76,12 @@ def check_files(recordings: Sequence[Recording], cache: Cache, sources: Sequence
             except InputError as fault:
                 faults.append(str(fault))
         faults += cache.fill(source, tables)
+        for recording in filter(source.available, present):
+            if isinstance(source.files(recording)[0], ManifestCells):
+                try:
+                    cache.load(source, recording)
+                except InputError as fault:
+                    faults.append(str(fault))
     _raise_all(faults)
 
 
@@ -99,7 +109,7 @@ def prepare(
 
 def _clock_faults(example: Example) -> list[str]:
     """Labels that miss the signal altogether, as when only one of them counts from 1970."""
-    labels = example.labels
+    labels = {n: v for n, v in example.labels.items() if not getattr(v, "is_whole", False)}
     return [
         f"{example.label_sources[name].files(example.recording)[0].path}: its labels "
         f"({label.extent_text}) do not overlap the {role} of {example.recording.id} "

@@ -9,13 +9,14 @@ from fractions import Fraction
 from pathlib import Path
 
 from framescore.errors import InputError, listing
+from framescore.recordings.clips import EDGES, cell_values, name_rows, with_file_roles
 from framescore.recordings.recording import Recording
 from framescore.registry import is_role, role_names
-from framescore.role_files import RoleFile
+from framescore.role_files import ManifestCells, RoleFile
 from framescore.tables.reading import read_table
 from framescore.tables.table import GROUPED, plain_number
 
-_DESCRIPTIONS = ("id", "subject", "group", "split", "fold", "language")
+_DESCRIPTIONS = ("id", "subject", "group", "split", "fold", "language", "corpus")
 _COMPANIONS = ("key", "offset", "drift")
 _NOTHING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "NULL", "-")
 _MAX_FAULTS = 50
@@ -37,9 +38,14 @@ def read_manifest(path: Path | str) -> list[Recording]:
     recordings, faults = [], []
     for row, written in zip(cells.index, cells.to_dict("records"), strict=True):
         try:
-            recordings.append(_recording(_row(written), path.absolute().parent, table.separator))
+            filled = with_file_roles(_row(written))
+            if "id" not in cells:
+                filled["id"] = "the row"
+            recordings.append(_recording(filled, path.absolute(), table.separator))
         except InputError as fault:
             faults.append(f"line {table.lines[row]}: {fault}")
+    if "id" not in cells:
+        recordings = name_rows(recordings, path)
     faults += _conflicts(recordings)
     if faults or not recordings:
         more = [f"and {len(faults) - _MAX_FAULTS} more."] if len(faults) > _MAX_FAULTS else []
@@ -51,8 +57,13 @@ def read_manifest(path: Path | str) -> list[Recording]:
 def _columns(path: Path, names: tuple[str, ...]) -> dict[str, str]:
     """The standard name of each column that means something. The rest are the user's notes."""
     columns = {name: name.replace(" ", "_") for name in names}
-    if absent := [name for name in ("id", "subject") if name not in columns]:
-        raise InputError(f"{path}: no {listing(absent)} column. It has {listing(names)}.")
+    if "subject" not in columns and "speaker" in columns:
+        columns["speaker"] = "subject"
+    if "subject" not in columns.values():
+        raise InputError(
+            f"{path}: no subject column. It has {listing(names)}. Add `subject` or `speaker`, so "
+            "that no person is both trained and tested on."
+        )
     roles = [*role_names(), *(name for name in columns.values() if _is_file(name))]
     known = [*_DESCRIPTIONS, *roles, *(f"{r}_{c}" for r in roles for c in _COMPANIONS)]
     for name in columns.values():
@@ -62,7 +73,7 @@ def _columns(path: Path, names: tuple[str, ...]) -> dict[str, str]:
                 f"{path}: column {name!r} would be ignored. Make it the one {near[0]!r} column, "
                 "or give it a clearly different name."
             )
-    return {written: name for written, name in columns.items() if name in known}
+    return {old: name for old, name in columns.items() if name in (*known, "file", *EDGES)}
 
 
 def _is_slip(name: str, meant: str) -> bool:
@@ -86,11 +97,13 @@ def _row(written: dict) -> dict[str, str]:
             )
         if cell and (name in ("id", "subject") or cell not in _NOTHING):
             # A path must stay as the disk has it; a name must match however it was typed.
-            row[name] = cell if _is_file(name) else unicodedata.normalize("NFC", cell)
+            row[name] = (
+                cell if name == "file" or _is_file(name) else unicodedata.normalize("NFC", cell)
+            )
     return row
 
 
-def _recording(row: dict[str, str], folder: Path, separator: str) -> Recording:
+def _recording(row: dict[str, str], manifest: Path, separator: str) -> Recording:
     if "id" not in row or "subject" not in row:
         raise InputError("the row has no id or no subject. Fill in both, or delete it.")
     name = row["id"]
@@ -103,17 +116,21 @@ def _recording(row: dict[str, str], folder: Path, separator: str) -> Recording:
         raise InputError(f"{name} has split {split!r}. Use train, val or test.")
     files = {}
     for role in filter(_is_file, row):
-        file = folder / os.path.expanduser(row[role].replace("\\", "/"))
+        file = manifest.parent / os.path.expanduser(row[role].replace("\\", "/"))
         offset, drift = (_number(row, f"{role}_{part}", separator) for part in ("offset", "drift"))
         if abs(drift) > Fraction(1, 10):
             raise InputError(
                 f"{name} has {role}_drift {float(drift):g}. A drift is in seconds a second, "
                 "such as 0.00005 for 50 ppm."
             )
-        files[role] = RoleFile(file, role, _whole(row.get(f"{role}_key")), offset, drift)
+        if cells := cell_values(row, role, file):
+            files[role] = ManifestCells(manifest, role, None, offset, drift, cells=cells)
+        else:
+            files[role] = RoleFile(file, role, _whole(row.get(f"{role}_key")), offset, drift)
     subject, fold = row["subject"], _whole(row.get("fold"))
     group = row.get("group", subject)
-    return Recording(name, subject, group, files, SPLITS.get(split), fold, row.get("language"))
+    language, corpus = row.get("language"), row.get("corpus")
+    return Recording(name, subject, group, files, SPLITS.get(split), fold, language, corpus)
 
 
 def _whole(cell: str | None) -> str | None:
@@ -122,7 +139,9 @@ def _whole(cell: str | None) -> str | None:
 
 
 def _number(row: dict[str, str], column: str, separator: str) -> Fraction:
-    cell = row.get(column, "0").replace("\N{MINUS SIGN}", "-")
+    if column not in row:
+        return Fraction(0)
+    cell = row[column].replace("\N{MINUS SIGN}", "-")
     if "," in cell and separator != ";" and re.fullmatch(GROUPED, cell):
         raise InputError(
             f"{row['id']} has {column} {cell!r}, whose comma may separate decimals or thousands. "

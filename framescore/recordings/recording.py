@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from framescore.registry import is_label_role
-from framescore.role_files import Layout, RoleFile
+from framescore.role_files import Layout, ManifestCells, RoleFile
 
 
 @dataclass(frozen=True)
 class Recording:
-    """One row of a manifest. People in one ``group`` always stay in one fold."""
+    """One row of a manifest. People in one ``group`` always stay in one fold.
+
+    ``weight`` is how much it counts in training, from the weight of its ``corpus``.
+    """
 
     id: str
     subject: str
@@ -20,6 +23,8 @@ class Recording:
     split: str | None = None
     fold: str | None = None
     language: str | None = None
+    corpus: str | None = None
+    weight: float = 1.0
 
     @classmethod
     def of_files(cls, id: str, **paths: Path | str) -> "Recording":
@@ -39,8 +44,8 @@ class Recording:
             else file
             for role, file in self.files.items()
         }
-        places = {role: os.path.realpath(file.path) for role, file in files.items()}
-        labels = [role for role in files if is_label_role(role)]
+        labels = [r for r in files if is_label_role(r) and not isinstance(files[r], ManifestCells)]
+        places = {role: os.path.realpath(file.path) for role, file in files.items() if labels}
         for role, file in files.items():
             sharing = [files[label] for label in labels if places[label] == places[role]]
             if sharing and role not in labels:

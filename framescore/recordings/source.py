@@ -9,6 +9,7 @@ from framescore.lazy import resolve
 from framescore.recordings.recording import Recording, Seen
 from framescore.registry import declare_roles, role_of
 from framescore.role_files import RoleFile
+from framescore.segments import Segments
 from framescore.stream import Bags, Stream
 
 # The pause where nobody has spoken. It is finite, since a stream's infinities count as missing.
@@ -42,10 +43,10 @@ class Source(ABC):
                 declare_roles(names)
 
     @abstractmethod
-    def read(self, recording: Recording) -> Iterable[Stream] | Iterable[Bags]:
+    def read(self, recording: Recording) -> Iterable[Stream | Segments] | Iterable[Bags]:
         """Yield consecutive chunks, at least one, on the clock of the first of ``files``."""
 
-    def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream | Bags]]:
+    def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Any]]:
         """Yield ``(index, chunk)`` for recordings that share their first file, in any interleaving.
 
         Override it to decode that file only once.

@@ -1,6 +1,8 @@
 """DataModules: from a manifest to whole recordings, or to shuffled windows of them."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import torch
@@ -27,6 +29,7 @@ class RecordingData(LightningDataModule):
         tables: By role, how to read tables that do not describe themselves.
         validation_share: The share of groups held out to validate, if no row is marked `val`.
         cache_dir: Where features are kept. The default is $FRAMESCORE_CACHE or ~/.cache/framescore.
+        corpus_weights: By the manifest's `corpus`, how much its rows count in training. Others: 1.
     """
 
     def __init__(
@@ -35,10 +38,14 @@ class RecordingData(LightningDataModule):
         tables: dict[str, Layout] | None = {},  # noqa: B006  # `tables.eda.columns` needs a dict
         validation_share: float = 0.2,
         cache_dir: str | None = None,
+        corpus_weights: dict[str, float] | None = None,
     ) -> None:
         super().__init__()
         if not 0 <= validation_share < 1:
             raise InputError("`data.validation_share` must be at least 0 and below 1.")
+        self.corpus_weights = {str(name): w for name, w in (corpus_weights or {}).items()}
+        if not all(0 < weight < math.inf for weight in self.corpus_weights.values()):
+            raise InputError("Each of `data.corpus_weights` must be above 0.")
         self.manifest, self.tables = manifest, dict(tables or {})
         self.validation_share = validation_share
         self.cache = Cache(cache_dir)
@@ -55,7 +62,16 @@ class RecordingData(LightningDataModule):
                 raise InputError("No manifest is given. Add `--data.manifest FILE`.")
             if unknown := [role for role in self.tables if not is_role(role)]:
                 raise InputError(f"`data.tables` names {listing(unknown)}, which is no role.")
-            self._recordings = [r.with_layouts(self.tables) for r in read_manifest(self.manifest)]
+            rows, weights = read_manifest(self.manifest), self.corpus_weights
+            if unknown := sorted(weights.keys() - (corpora := {row.corpus or "" for row in rows})):
+                raise InputError(
+                    f"{self.manifest}: `data.corpus_weights` names {listing(unknown)}, but its "
+                    f"`corpus` column has {listing(sorted(corpora - {''})) or 'no names'}."
+                )
+            self._recordings = [
+                replace(row, weight=weights.get(row.corpus or "", 1.0)).with_layouts(self.tables)
+                for row in rows
+            ]
         return self._recordings
 
     @recordings.setter
@@ -79,6 +95,8 @@ class RecordingData(LightningDataModule):
                 f"{self.manifest}: no training row has both the inputs ({inputs}) "
                 f"and the labels ({_roles(leaves[0].label_sources)}) of this model."
             )
+        if any(r.weight != 1 for r in train) and not all(m.uses_weights for m in model.leaves()):
+            raise InputError("`data.corpus_weights` has no effect on this model. Remove it.")
         check_files(train + val, self.cache, model.every_source())
         refuse_copies([train, val], model.every_source(), self.cache)
         model.settle(train)

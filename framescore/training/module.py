@@ -56,6 +56,7 @@ class TrainingModule(KeepsSettings, LightningModule):
 
     predictor: Any
     trains_forward = True  # whether ``loss`` and scoring both call ``forward``
+    uses_weights = False  # whether it learns by each recording's ``weight``
 
     def __init__(
         self,
@@ -137,7 +138,7 @@ class TrainingModule(KeepsSettings, LightningModule):
         """The settings and files that decide what is learned from these recordings."""
         sources = self.every_source()
         rows = [
-            [r.id, r.subject, r.group]
+            [r.id, r.subject, r.group, r.weight]
             + [{**vars(f), "path": content_hash(f.path)} for s in sources for f in s.files(r)]
             for r in recordings
         ]

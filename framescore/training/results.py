@@ -1,7 +1,8 @@
 """The folder that an evaluation leaves, which `report` reads without the data or the model.
 
 - ``scores/<id>.csv``: each recording's scores.
-- ``frames.parquet``: ``id, name, time, score, label`` for every evaluated frame; NaN where missing.
+- ``frames.parquet``: ``id, name, time, score, label`` for every evaluated frame, or segment at
+  its start; NaN where missing.
 - ``run.json``: how it was evaluated, and on which recordings and files.
 - ``metrics.json``: written last, so it marks a finished run.
 """
@@ -11,13 +12,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from framescore.evaluation.metrics import Outcome
+from framescore.evaluation.metrics import Outcome, by_column
 from framescore.evaluation.score_files import write_outcomes
 from framescore.files import atomic, content_hash, write_text
 from framescore.recordings.cache import Cache
-from framescore.specs import class_path
+from framescore.role_files import ManifestCells, RoleFile
+from framescore.segments import Segments
+from framescore.specs import class_path, digest
 from framescore.training.scorer import Scorer
 
 
@@ -34,23 +38,14 @@ def write_results(
     cache: Cache,
 ) -> None:
     write_outcomes(folder / "scores", outcomes, model.target.names)
-    frames = [
-        pd.DataFrame(pair.values, columns=pair.names).assign(
-            id=outcome.recording.id, name=name, time=pair.times
-        )
-        for outcome in outcomes
-        for name, pair in outcome.pairs.items()
-    ]
     with atomic(folder / "frames.parquet") as temporary:
-        pd.concat(frames)[["id", "name", "time", "score", "label"]].to_parquet(
-            temporary, index=False
-        )
+        _frames(outcomes).to_parquet(temporary, index=False)
     recordings = [outcome.recording for outcome in outcomes]
     rows = [
         {
             **{key: getattr(recording, key) for key in ("id", "subject", "group", "fold")},
             "files": {
-                file.role: {"name": file.path.name, "sha256": content_hash(file.path)}
+                file.role: {"name": file.path.name, "sha256": _hash(file)}
                 for source in model.every_source()
                 for file in source.files(recording)
             },
@@ -60,3 +55,17 @@ def write_results(
     run = {"model": class_path(type(model)), "protocol": protocol, "recordings": rows}
     write_json(folder / "run.json", run | model.target.describe_labels(recordings, cache))
     write_json(folder / "metrics.json", metrics)
+
+
+def _frames(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    rows = [(r.id, name, pair) for name, pairs in by_column(outcomes).items() for r, pair in pairs]
+    ids, names, pairs = zip(*rows, strict=True)
+    times = [p.edges[:, 0].clip(0) if isinstance(p, Segments) else p.times for p in pairs]
+    owners = pd.DataFrame({"id": ids, "name": names})
+    table = owners.loc[owners.index.repeat(list(map(len, pairs)))]
+    scores, labels = np.concatenate([pair.values for pair in pairs]).T
+    return table.assign(time=np.concatenate(times), score=scores, label=labels)
+
+
+def _hash(file: RoleFile) -> str:
+    return digest(file.cells) if isinstance(file, ManifestCells) else content_hash(file.path)

@@ -10,7 +10,7 @@ from torchmetrics.functional import concordance_corrcoef
 from torchmetrics.functional.classification import binary_auroc
 
 from framescore.distributed import gather, say
-from framescore.evaluation.metrics import Outcome, logged_values, summarise
+from framescore.evaluation.metrics import Outcome, by_column, logged_values, summarise
 from framescore.evaluation.scales import on_other_scale, summarise_scale
 from framescore.evaluation.statistics import best_threshold
 from framescore.predictors.base import Predictor, conform, nearest_values
@@ -18,6 +18,7 @@ from framescore.predictors.target import Target
 from framescore.recordings.examples import Example
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import NO_SPEECH_SECONDS, Source
+from framescore.segments import Segments
 from framescore.stream import Stream
 from framescore.training.data import RecordingData
 from framescore.training.module import TrainingModule
@@ -71,16 +72,19 @@ class Scorer(TrainingModule):
     def prepare(self, data: RecordingData) -> None:
         super().prepare(data)
         predictor = self.predictor
-        for name in self.target.names if self.target.metric == "ccc" else ():
-            ratings, longest = [np.empty(0)], predictor.longest_pause or 0.0
-            for example in data.train:
-                if (labels := example.labels.get(name)) is not None:
-                    ratings.append(labels.values[labels.valid, 0])
-                    if (pauses := predictor.pauses_of(example)) is not None:
-                        seconds = nearest_values(pauses, labels)[labels.valid]
-                        longest = seconds[seconds < NO_SPEECH_SECONDS / 2].max(initial=longest)
+        ratings = {n: [np.empty(0)] for n in self.target.names if self.target.metric == "ccc"}
+        for example in data.train if ratings else ():
+            longest, pauses = predictor.longest_pause or 0.0, predictor.pauses_of(example)
+            for name, labels in example.labels.items():
+                if name in ratings:
+                    ratings[name].append(labels.values[labels.valid, 0])
+                if name in ratings and pauses is not None and len(pauses):
+                    frames = labels.on(pauses) if isinstance(labels, Segments) else labels
+                    seconds = nearest_values(pauses, frames)[frames.valid]
+                    longest = seconds[seconds < NO_SPEECH_SECONDS / 2].max(initial=longest)
             predictor.longest_pause = float(longest)
-            if len(values := np.concatenate(ratings)):
+        for name, parts in ratings.items():
+            if len(values := np.concatenate(parts)):
                 ends = [*predictor.ranges.get(name, ()), float(values.min()), float(values.max())]
                 predictor.ranges[name] = [min(ends), max(ends)]
                 predictor.scales[name] = summarise_scale(values)
@@ -98,8 +102,14 @@ class Scorer(TrainingModule):
             self.calibrate()
 
     def validation_step(self, example: Example, _index: int) -> None:
-        scores = self.predictor.score(example)
-        pairs = self.target.pairs(scores, example.labels)
+        labels = {name: each for name, each in example.labels.items() if name in self.target.names}
+        segments = {name: each for name, each in labels.items() if isinstance(each, Segments)}
+        scores, pairs = None, {}
+        if segments:
+            with self.predictor.without_delay():
+                pairs = self.target.pairs(scores := self.predictor.score(example), segments)
+        if (curves := {name: labels[name] for name in labels if name not in pairs}) or not labels:
+            pairs |= self.target.pairs(scores := self.predictor.score(example), curves)
         self.outcomes.append(Outcome(example.recording, scores, pairs))
 
     def on_validation_epoch_end(self) -> None:
@@ -124,9 +134,8 @@ class Scorer(TrainingModule):
         fitting = self.trainer.state.fn == "fit"
         self.metrics = summarise(self.outcomes, metric, intervals=not fitting)
         pooled = {}
-        for name in self.metrics:
-            pairs = [outcome.pairs[name] for outcome in self.outcomes if name in outcome.pairs]
-            frames = np.concatenate([pair.values[pair.valid] for pair in pairs], dtype=np.float64)
+        for name, pairs in by_column(self.outcomes).items():
+            frames = np.concatenate([p.values[p.valid] for _, p in pairs], dtype=np.float64)
             pooled[name] = pooled_metric(metric, frames)
             if fitting and metric == "auc":
                 self.predictor.threshold = best_threshold(frames)
@@ -156,7 +165,11 @@ class Scorer(TrainingModule):
                 if isinstance(logger, TensorBoardLogger):
                     from framescore.evaluation.plots import scores_over_labels  # a slow import
 
-                    figure = scores_over_labels(drawn.recording.id, drawn.pairs)
+                    curves = {
+                        name: pair.on(drawn.scores) if isinstance(pair, Segments) else pair  # type: ignore[arg-type]
+                        for name, pair in drawn.pairs.items()
+                    }
+                    figure = scores_over_labels(drawn.recording.id, curves)
                     logger.experiment.add_figure(f"{stage}/scores", figure, self.global_step)
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from framescore.corpora.corpus import VIDEO_SUFFIXES, Corpus, by_stem, only
+from framescore.corpora.corpus import Corpus, by_stem, only
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
 from framescore.errors import InputError
+from framescore.names import VIDEO_SUFFIXES
 from framescore.progress import track
 from framescore.tables.reading import read_table
 from speechdet.corpora import frames

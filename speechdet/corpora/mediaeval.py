@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from framescore.corpora.corpus import VIDEO_SUFFIXES, Corpus, by_stem, only
+from framescore.corpora.corpus import Corpus, by_stem, only
 from framescore.corpora.draft import Draft
 from framescore.corpora.scores import Scores, as_text
-from framescore.names import natural
+from framescore.names import VIDEO_SUFFIXES, natural
 from framescore.progress import track
 from speechdet.corpora import frames
 from speechdet.corpora.frames import RATE_HZ

@@ -292,12 +292,12 @@ def test_a_key_picks_one_side_of_a_call(tmp_path, name):
     assert FrontEnd().parts(parts[1]) == [parts[1]]
 
 
-@pytest.mark.parametrize(("gain", "mixes"), [(1, True), (0.5, True), (0, False), (-1, False)])
-def test_only_channels_with_the_same_sound_are_mixed(tmp_path, gain, mixes):
+@pytest.mark.parametrize(("gain", "kept"), [(1, 1), (0.5, 0.75), (0, None), (-0.5, 1)])
+def test_only_channels_with_the_same_sound_are_one_person(tmp_path, gain, kept):
     path = tmp_path / "stereo.wav"
     soundfile.write(path, sweep(8000)[:, None] * [1, gain], 8000)
-    if mixes:
-        assert error_db(read(path), sweep(8000) * (1 + gain) / 2) < -60
+    if kept:
+        assert error_db(read(path), sweep(8000) * kept) < -60
     else:
         with pytest.raises(InputError, match="different sounds"):
             read(path)
