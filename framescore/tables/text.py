@@ -65,8 +65,8 @@ def text_blocks(path: Path, size: int) -> Iterator[str]:
                 raise InputError(f"{path}: {TOO_WIDE}")
             if more and '"' in text and len(text) < 2**22 and text.count('"', 0, end) % 2:
                 end = 0  # a quoted cell goes on
-            block, text = text[:end].replace("\0", ""), text[end:] + more
-            if "\r" in block:
-                block = block.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+            block, text = text[:end], text[end:] + more
+            for old, new in ("\0", ""), ("\r\r\n", "\n"), ("\r\n", "\n"), ("\r", "\n"):
+                block = block.replace(old, new) if old[0] in block else block
             if block:
                 yield block if block.endswith("\n") else block + "\n"
