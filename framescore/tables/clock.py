@@ -85,7 +85,7 @@ class Clock:
 
     def read(self, table: Table) -> np.ndarray:
         """``(rows,)`` seconds, NaN for no time. Midnight is left for ``unwrap``."""
-        if self.column not in table.cells or self.day_first is None:
+        if self.day_first is None or not table.column(self.column).notna().any():
             return table.numbers(self.column) / (self.per_second or 1) + self.shift
         cells, seconds = table.cells[self.column].astype("str"), np.full(len(table.cells), np.nan)
         seconds[cells.notna().to_numpy()] = _stamp_seconds(cells, self.day_first, table.blanks)
