@@ -48,7 +48,9 @@ def _voice_votes(path: Path) -> dict[str, str]:
     counts = voice.matrix([voice.require(word[0]) for word in _CREMAD_WORDS])
     return {
         # One clip's file has lost the last X of its name.
-        name.rstrip("x"): " ".join(f"{w}:{n:g}" for w, n in zip(_CREMAD_WORDS, row, strict=True) if n > 0)
+        name.rstrip("x"): " ".join(
+            f"{w}:{n:g}" for w, n in zip(_CREMAD_WORDS, row, strict=True) if n > 0
+        )
         for name, row in zip(voice.words(voice.require("fileName")), counts, strict=True)
     }
 

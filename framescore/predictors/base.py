@@ -92,8 +92,7 @@ class Predictor(StoredModel):
     def predict(self, inputs: Mapping[str, Any], detail: bool = False) -> Stream:
         """Final scores from each source's output, with the reason for any that are missing."""
         features = {name: item for name, item in inputs.items() if name != PAUSES}
-        # In the weights' own precision, so that a Trainer's mixed precision changes no score.
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        with self._evaluating():
             scores = self.infer_detail(features) if detail else self.finish(self.infer(features))
         bounds = [self.ranges.get(name, (-math.inf, math.inf)) for name in scores.names]
         values = scores.values.clip(*np.transpose(bounds))
@@ -106,6 +105,20 @@ class Predictor(StoredModel):
             reasons.append("nobody speaks" * bool(silent.any()))
         reason = "; ".join(filter(None, dict.fromkeys(reasons)))
         return replace(scores, values=values, reason=reason)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        """With no dropout, and in the weights' own precision whatever a Trainer's is."""
+        owner = getattr(self.run, "__self__", self)  # a LightningModule, if it overrides `forward`
+        training = [module for module in owner.modules() if module.training]
+        try:
+            for module in training:
+                module.training = False
+            with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+                yield
+        finally:
+            for module in training:
+                module.training = True
 
     def pauses_of(self, example: Example) -> Stream | None:
         for source in self.sources.values():

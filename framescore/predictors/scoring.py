@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import nn
 
 from framescore.errors import InputError, listing
 from framescore.lazy import resolve
@@ -67,8 +66,6 @@ def as_predictor(model: Any) -> Predictor:
         raise InputError(f"{origin}{type(found).__name__} gives no scores. Use `extract`.")
     if not found.fitted:
         raise InputError(f"{origin}{type(found).__name__} is untrained. Fit it first.")
-    if isinstance(model, nn.Module):
-        model.eval()
     return found
 
 

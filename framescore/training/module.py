@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any, Self
 
@@ -168,8 +169,8 @@ class TrainingModule(KeepsSettings, LightningModule):
 
     def setup(self, stage: str) -> None:
         self._stage, self._is_solved = stage, False
-        if stage == "fit" and not self.training:  # as scoring leaves it; Lightning keeps the mode
-            self.train()
+        if stage == "fit" and self.trainer.world_size > 1 and parent_process():
+            raise InputError("A spawned process cannot hand its model back. Use `ddp` in a script.")
         if self.trainer.strategy.root_device.type == "mps":
             raise InputError("Apple's MPS has no float64. Set the Trainer's `accelerator` to cpu.")
         if self.trainer.precision in ("16-true", "bf16-true"):
