@@ -39,6 +39,7 @@ PLUGIN = Plugin(
             describe="emotion.corpora.readers:audio",
             identify="emotion.content:audio",
             suffixes=AUDIO_SUFFIXES + VIDEO_SUFFIXES,
+            splices=True,
         ),
         "ecg": Role(describe="framescore.checks.readers:sensor"),
         "eda": Role(describe="emotion.corpora.readers:conductance"),

@@ -60,6 +60,10 @@ class Scale:
         return dict(self.places)
 
     @cached_property
+    def _ratings(self) -> dict[tuple[str, bool], float]:
+        return {}
+
+    @cached_property
     def has_words(self) -> bool:
         return any(place is not None for _, place in self.places)
 
@@ -68,6 +72,11 @@ class Scale:
 
         It is NaN if nothing in the cell is rated. Without ``takes_numbers`` a number is a code.
         """
+        if (key := (cell, takes_numbers)) not in self._ratings:
+            self._ratings[key] = self._parse(*key)
+        return self._ratings[key]
+
+    def _parse(self, cell: str, takes_numbers: bool) -> float:
         text = re.sub(r"\s*([:=])\s*", r"\1", cell.strip().lower().replace("\N{MINUS SIGN}", "-"))
         is_one = _main_word(text) in self._by_word or re.fullmatch(_NUMBER, text)
         marks = next((m for m in (r"[;|]", r",\s", r"\s", ",") if re.search(m, text)), "$")

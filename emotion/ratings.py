@@ -22,6 +22,7 @@ from framescore.resample import align
 from framescore.role_files import ManifestCells, RoleFile
 from framescore.segments import Segments
 from framescore.stream import Stream, Timed
+from framescore.tables import segments
 from framescore.tables.signals import read_signal
 
 DIMENSIONS = ("arousal", "valence")
@@ -56,13 +57,31 @@ def gold_standard(ratings: np.ndarray) -> np.ndarray:
 
 def read_ratings(file: RoleFile, scale: Scale, one_channel: bool) -> Stream | Segments:
     """Curves, or the ratings of a whole recording or of its segments, with words as numbers."""
-    if not isinstance(file, ManifestCells):
+    if isinstance(file, ManifestCells):
+        edges, texts = np.array([cell[:2] for cell in file.cells]), [cell[2] for cell in file.cells]
+    elif file.path.suffix.lower() in segments.TIER_SUFFIXES:
+        edges, texts = segments.read_tier(file, (file.role.removesuffix("_raters"),))
+    elif found := segments.read_segment_rows(file):
+        table, edges, file = found
+        names = (
+            [segments.label_column(table, file)]
+            if one_channel
+            else segments.value_columns(table, file)
+        )
+        if file.role != CATEGORY_ROLE and table.is_numeric(names[0]):
+            values = np.stack([table.numbers(name) for name in names], axis=1)
+            codes = [code for code in file.layout.missing or () if not isinstance(code, str)]
+            return Segments(np.where(np.isin(values, codes), np.nan, values), edges, (*names,))
+        texts = list(table.words(names[0]))
+    elif file.role == CATEGORY_ROLE:
+        raise InputError(f"{file.path}: expected rows of `start,end,emotion`, or a tier of words.")
+    else:
         return read_signal(file, one_channel)
     try:
-        values = [[scale.rating(text, file.role != CATEGORY_ROLE)] for *_, text in file.cells]
+        ratings = [scale.rating(text, file.role != CATEGORY_ROLE) for text in texts]
     except InputError as fault:
         raise InputError(f"{file.path}: in {file.role}, {fault}") from None
-    return Segments(np.array(values), np.array([cell[:2] for cell in file.cells]), (file.role,))
+    return Segments(np.array(ratings, float)[:, None], edges, (file.role,))
 
 
 @dataclass(frozen=True)
@@ -70,6 +89,8 @@ class RaterCurves(Source):
     """One dimension's ratings, a channel for each rater."""
 
     dimension: str
+
+    version = 2
 
     @property
     def roles(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -85,6 +106,8 @@ class GoldStandard(Source):
 
     dimension: str
     scale: Scale | None = None
+
+    version = 2
 
     @property
     def optional_roles(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -34,6 +34,7 @@ class Role:
         write: Given a path's stem, an array and its rate, writes a file and returns its path.
         suffixes: Those of the files that fill this role from a manifest's plain `file` column.
         in_cells: Whether a manifest's cell may hold the value itself, in place of a file's path.
+        splices: Whether its sources can read an `Excerpt`.
     """
 
     is_label: bool = False
@@ -46,6 +47,7 @@ class Role:
     identifies_alone: bool = True
     suffixes: tuple[str, ...] = ()
     in_cells: bool = False
+    splices: bool = False
 
 
 class Extraction(NamedTuple):

@@ -17,7 +17,7 @@ class Layout:
     """How to read a table that does not describe itself.
 
     Args:
-        columns: The columns to read, by name or by position from 0.
+        columns: The columns to read, by name, position from 0, pattern `a*` or range `3..40`.
         time_column: The column of times, by name or position.
         time_unit: The unit of numeric times.
         rate_hz: Rows a second, for a table with no time column.
@@ -124,3 +124,10 @@ class ManifestCells(RoleFile):
     """Values that the manifest at ``path`` holds itself: each one's start, end and text."""
 
     cells: tuple[tuple[float, float, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Excerpt(RoleFile):
+    """Ascending ``spans`` of a file, in its own seconds, read end to end as if they were all."""
+
+    spans: tuple[tuple[float, float], ...] = ()

@@ -73,6 +73,6 @@ class Segments:
         terms = np.pad(np.column_stack([kept, stream.valid]), ((1, 0), (0, 0)))
         sums = np.diff(terms.cumsum(0, np.float64)[self.frames_of(stream)], axis=1)[:, 0]
         values = sums[:, :-1] / np.where(sums[:, -1:], sums[:, -1:], np.nan)
-        ends = [max(0.0, float(stream.extent[0])), float(stream.extent[1])]
-        edges = np.where(np.isinf(self.edges), ends, self.edges)
+        begin, end = map(float, stream.extent)
+        edges = np.where(np.isinf(self.edges), [begin if abs(begin) >= 1 else 0, end], self.edges)
         return replace(self, values=values, edges=edges, names=stream.names)

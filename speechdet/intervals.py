@@ -1,7 +1,7 @@
 """Speaking turns from tables, RTTM, TextGrid and ELAN files."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +9,19 @@ import numpy as np
 from framescore.errors import InputError, listing
 from framescore.role_files import RoleFile
 from framescore.stream import Stream
-from framescore.tables.clock import epoch_unit, read_seconds, stem_and_unit, time_columns
+from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.columns import PERSON_NAMES, bare_name
+from framescore.tables.intervals import (
+    RECORDINGS,
+    column_like,
+    edge_columns,
+    is_edge,
+    read_elan_tier,
+    read_rttm,
+    table_edges,
+    wrong_key,
+)
 from framescore.tables.table import Table, column_name
-from framescore.tables.text import open_text
 from speechdet.label_values import (
     NAME,
     STATE_WORDS,
@@ -25,44 +34,25 @@ from speechdet.label_values import (
     transcript_values,
 )
 
-_STARTS = ("start", "starttime", "begin", "begintime", "onset", "tmin", "xmin")
-_ENDS = ("end", "endtime", "stop", "stoptime", "offset", "tmax", "xmax")
-_DURATIONS = ("duration", "dur")
 _STATES = (
     *(NAME, "isspeaking", "behavior", "behaviour", "label", "labels", "class", "state", "status"),
     *("activity", "event"),
 )
 _TRANSCRIPTS = ("text", "transcript", "annotation", "utterance", "word")
-_RECORDINGS = ("observationid", "recording", "recordingid", "file", "filename", "uri", "videoid")
 _REMARKS = re.compile(r"comment|note|remark|descr|conf|score|prob|count|^n_|words|index")
 _SERIALS = re.compile(r"utt|seg|turn|clip|id$")
-_LONG_TURN = 100  # shorter is no turn in milliseconds, and longer is a rare one in seconds
-
-
-def _stem_and_unit(name: str) -> tuple[str, str | None]:
-    """ELAN's exports add the format, as in ``begin time - ss.msec``."""
-    return stem_and_unit(re.sub(r" - \S*ss\.ms(ec)?$", "_s", name))
-
-
-def _column_like(names: Iterable[str], stems: Sequence[str]) -> str | None:
-    """The likeliest column with one of these names."""
-    found = {_stem_and_unit(name)[0]: name for name in reversed(list(names))}
-    return next((found[stem] for stem in stems if stem in found), None)
 
 
 def table_turns(table: Table, file: RoleFile) -> Stream | None:
     """The turns that a table lists, or None if it has a row for each frame instead."""
     table = _paired_events(table) if table.has_header else _with_names(table, file)
-    start, end = _column_like(table.order, _STARTS), _column_like(table.order, _ENDS)
-    second = end or _column_like(table.order, _DURATIONS)
-    if not start or not second:
+    if not (columns := edge_columns(table)):
         return None
-    edges = _edges(table, file, start, second, is_duration=not end)
-    times = (*_STARTS, *_ENDS, *_DURATIONS, "time")
-    others = [name for name in table.cells if _stem_and_unit(name)[0] not in times]
+    edges = table_edges(table, file, *columns)
+    others = [name for name in table.cells if not is_edge(name)]
     theirs, person, tier = _whose_rows(table, file, others)
     others = [name for name in others if name != person]
-    text = tier or _column_like(others, _TRANSCRIPTS)
+    text = tier or column_like(others, _TRANSCRIPTS)
     state = _state_column(table, file, [tier] if tier else others, text)
     table, edges = table.rows(theirs), edges[theirs]
     if state and table.column(state).notna().any():
@@ -77,29 +67,6 @@ def table_turns(table: Table, file: RoleFile) -> Stream | None:
     unread = [name for name in others if name not in (state, text) and not tier]
     _refuse_merging(spoken, file, unread, bool(person), bool(state or file.layout.speaking))
     return rasterise_values(file, edges, values)
-
-
-def _edges(table: Table, file: RoleFile, start: str, second: str, is_duration: bool) -> np.ndarray:
-    """Every row's start and end in seconds, ``(rows, 2)``."""
-    unit = file.layout.time_unit or _stem_and_unit(table.titles[start])[1]
-    unit = unit or (epoch_unit(table.numbers(start)) if table.is_numeric(start) else "s")
-    starts, ends = (
-        read_seconds(table, n, _stem_and_unit(n)[1] or unit or "s") for n in (start, second)
-    )
-    edges = np.stack([starts, ends + starts * is_duration], 1)
-    bad = table.cells.index[~(edges[:, 0] <= edges[:, 1])]
-    if line := table.lines[bad[0]] if len(bad) else table.cut_line:
-        raise InputError(
-            f"{file.path}: line {line} is cut short, lacks a start or an end, or ends before it "
-            "starts. Correct or delete it."
-        )
-    usual = np.quantile(np.diff(edges), 0.5, method="lower") if len(edges) and not unit else 0
-    if usual >= _LONG_TURN * (10 if (edges % 1).any() else 1):
-        raise InputError(
-            f"{file.path}: read as seconds, a typical turn lasts {usual:g} s, so the times may be "
-            f"in milliseconds. Set {file.option('time_unit')} to ms or s."
-        )
-    return edges
 
 
 def _whose_rows(
@@ -118,14 +85,14 @@ def _whose_rows(
         return _one_speaker(file, table.words(person)), person, None
     if key and len(table.cells):
         if names := [n for name in texts for n in kinds(file, table.words(name), False)]:
-            raise _wrong_key(file, "names", names)
+            raise wrong_key(file, "names", names)
         raise InputError(
             f"{file.path}: no `speaker` column in which to find {file.key!r}, and no text under "
             "that name. Add one, or empty the manifest's `labels_key`."
         )
     written = table.cells[texts].notna()
     if len(texts) > 1 and not written.all().any() and written.any(axis="columns").all():
-        raise _wrong_key(file, "has a column for each of", texts)
+        raise wrong_key(file, "has a column for each of", texts)
     return np.ones(len(table.cells), bool), None, None
 
 
@@ -133,7 +100,7 @@ def _state_column(table: Table, file: RoleFile, others: list[str], text: str | N
     """The column that says which rows are speech, unless the ``text`` does."""
     if file.layout.columns:
         return table.require(file.layout.columns[0])
-    named, listed = _column_like(others, _STATES), as_words(file.layout.speaking or ())
+    named, listed = column_like(others, _STATES), as_words(file.layout.speaking or ())
     texts = [name for name in others if name != text and not table.is_numeric(name)]
     if not listed:
         return named or next((n for n in texts if STATE_WORDS & set(table.words(n))), None)
@@ -154,7 +121,7 @@ def _refuse_merging(
     for name in unread:
         cells, is_number = spoken.words(name), spoken.is_numeric(name)
         is_remark = bool(_REMARKS.search(name))
-        if _column_like([name], _RECORDINGS):
+        if column_like([name], RECORDINGS):
             if 1 < len(set(cells)) < max(3, len(cells)):  # not a clip for each turn
                 raise _several_recordings(file, set(cells))
         elif _SERIALS.search(name) and len(set(cells)) == len(cells) > 2:
@@ -185,7 +152,7 @@ def _paired_events(table: Table) -> Table:
     marks = next((n for n in texts if set(table.words(n)) - {"point"} == {"start", "stop"}), None)
     if not marks or not (clocks := time_columns(table)):
         return table
-    kind = [n for n in table.cells if bare_name(n) in (*PERSON_NAMES, *_STATES, *_RECORDINGS)]
+    kind = [n for n in table.cells if bare_name(n) in (*PERSON_NAMES, *_STATES, *RECORDINGS)]
     events = table.cells.assign(**{marks: table.words(marks)})
     rows = events.groupby([np.zeros(len(events)), *map(table.words, {*kind} - {marks, "id"})])
     is_start, is_stop = (events[marks] == mark for mark in ("start", "stop"))
@@ -232,44 +199,17 @@ def _one_speaker(file: RoleFile, written: Iterable[str]) -> np.ndarray:
     if "" in known:
         raise InputError(f"{file.path}: some turns have no speaker. Name one on every row.")
     if key not in known:
-        raise _wrong_key(file, "lists the turns of", known)
+        raise wrong_key(file, "lists the turns of", known)
     return speakers == key
-
-
-def _wrong_key(file: RoleFile, holds: str, known: Sequence[str]) -> InputError:
-    return InputError(
-        f"{file.path}: it {holds} {listing(known)}{f', not {file.key!r}' if file.key else ''}. "
-        f"Name one of them {file.key_remedy}."
-    )
 
 
 def rttm_turns(file: RoleFile) -> Stream:
     """Read the lines ``SPEAKER recording channel start duration <NA> <NA> speaker ...``."""
-    turns, speakers, recordings = [], [], set()
-    with open_text(file.path) as lines:
-        for number, fields in enumerate(map(str.split, lines), 1):
-            if not fields or re.fullmatch(r";.*|#.*|(?!SPEAKER)[A-Z/_-]{2,}", fields[0]):
-                continue  # a comment, or another of the format's types
-            try:
-                start, length = (float(field.replace(",", ".")) for field in fields[3:5])
-            except ValueError:
-                start = length = np.nan
-            if (
-                fields[0] != "SPEAKER"
-                or len(fields) < 8
-                or not np.isfinite(start)
-                or not length >= 0
-            ):
-                raise InputError(
-                    f"{file.path}: line {number} is not `SPEAKER recording channel start duration "
-                    "<NA> <NA> speaker`. Correct or delete it."
-                )
-            turns.append((start, start + length))
-            speakers.append(column_name(fields[7]))
-            recordings.add(fields[1])
-    if len(recordings) > 1:
+    turns = read_rttm(file)
+    if len(recordings := {turn[0] for turn in turns}) > 1:
         raise _several_recordings(file, recordings)
-    return rasterise(file, np.reshape(turns, (-1, 2))[_one_speaker(file, speakers)])
+    theirs = _one_speaker(file, [column_name(turn[1]) for turn in turns])
+    return rasterise(file, np.reshape([turn[2:] for turn in turns], (-1, 2))[theirs])
 
 
 def textgrid_turns(file: RoleFile) -> Stream:
@@ -287,25 +227,5 @@ def textgrid_turns(file: RoleFile) -> Stream:
 
 def elan_turns(file: RoleFile) -> Stream:
     """Read a tier. An annotation with no text yet is a turn."""
-    from pympi import Eaf  # as above
-
-    try:
-        document = Eaf(str(file.path), suppress_version_warning=True)
-        tiers = {name: document.get_annotation_data_for_tier(name) for name in document.tiers}
-    except Exception as error:  # pympi raises Exception itself
-        raise InputError(f"{file.path}: not a whole ELAN file ({error}). Save it again.") from None
-    used = [name for name in tiers if tiers[name]] or list(tiers)[:1]
-    chosen = [name for name in tiers if name.strip() == file.key] if file.key else used
-    if len(chosen) != 1:
-        raise _wrong_key(file, "has the tiers", list(tiers))
-    annotations = tiers[chosen[0]]
-    edges = np.array([each[:2] for each in annotations], float).reshape(-1, 2) / 1000
-    # The annotations' time 0 is this far into the master medium, which is the first.
-    edges += sum(float(m.get("TIME_ORIGIN") or 0) for m in document.media_descriptors[:1]) / 1000
-    if not (edges[:, 0] <= edges[:, 1]).all():
-        raise InputError(
-            f"{file.path}: tier {chosen[0]!r} has annotations with no times of their own. "
-            f"Name its parent tier {file.key_remedy}."
-        )
-    texts = [(each[2] or "").strip() or NAME for each in annotations]
-    return rasterise_values(file, edges, transcript_values(file, texts))
+    edges, texts = read_elan_tier(file)
+    return rasterise_values(file, edges, transcript_values(file, [text or NAME for text in texts]))

@@ -4,7 +4,7 @@ model:
   init_args:
     members:
       audio: emotion/audio
-      features: emotion/features
+      features*: emotion/features  # `features` and each `features_<name>`
       ecg: emotion/ecg
       eda: emotion/eda
       face_geometry: emotion/face_geometry

@@ -14,7 +14,7 @@ from framescore.media.sample_rate import resample_chunks
 from framescore.media.sound import channel_index, decode, probe
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import NO_SPEECH_SECONDS, Source
-from framescore.role_files import RoleFile
+from framescore.role_files import Excerpt, RoleFile
 from framescore.stream import Stream, stretches
 
 _PAUSE_BLOCK_STEPS = 150
@@ -88,4 +88,17 @@ def read_audio(file: RoleFile, rate: int) -> Iterator[np.ndarray]:
         else np.ascontiguousarray(chunk[:, channels[0]])
         for chunk in decode(file.path)
     )
-    return resample_chunks(chunks, info.rate, rate)
+    spliced = _spliced(chunks, file, info.rate) if isinstance(file, Excerpt) else chunks
+    return resample_chunks(spliced, info.rate, rate)
+
+
+def _spliced(chunks: Iterator[np.ndarray], file: Excerpt, rate: int) -> Iterator[np.ndarray]:
+    edges, done = np.rint(np.ravel(file.spans) * rate), 0
+    for chunk in chunks:
+        inside = edges.searchsorted(np.arange(done, done := done + len(chunk)), "right") % 2 == 1
+        yield from [chunk[inside]] if inside.any() else []
+    if done <= edges[0]:
+        raise InputError(
+            f"{file.path}: it ends at {done / rate:.1f} s, before a speaker's first turn at "
+            f"{file.spans[0][0]:.1f} s. Give the segments of this recording, in seconds."
+        )

@@ -46,13 +46,11 @@ def _voice_votes(path: Path) -> dict[str, str]:
     if not len(voice.cells):
         raise InputError(f"{path}: no row is numbered from 100001, as votes on the voice are.")
     counts = voice.matrix([voice.require(word[0]) for word in _CREMAD_WORDS])
-    return {
-        # One clip's file has lost the last X of its name.
-        name.rstrip("x"): " ".join(
-            f"{w}:{n:g}" for w, n in zip(_CREMAD_WORDS, row, strict=True) if n > 0
-        )
-        for name, row in zip(voice.words(voice.require("fileName")), counts, strict=True)
-    }
+    # One clip's file has lost the last X of its name.
+    names = [name.rstrip("x") for name in voice.words(voice.require("fileName"))]
+    votes = (zip(_CREMAD_WORDS, row, strict=True) for row in counts)
+    cells = (" ".join(f"{word}:{n:g}" for word, n in row if n > 0) for row in votes)
+    return dict(zip(names, cells, strict=True))
 
 
 def read_banglaser(folder: Path, draft: Draft) -> None:

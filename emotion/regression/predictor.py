@@ -184,7 +184,6 @@ class LinearPredictor(ContextPredictor):
         return self.linear[name].context_frames
 
     def choices(self) -> dict[str, dict[str, float]]:
-        """For each dimension, the settings that its fit arrived at."""
         return {
             name: {
                 "delay_seconds": float(stage.delay_frames / self.rate),

@@ -13,6 +13,7 @@ from framescore.checks import readers
 from framescore.checks.description import COARSE_HZ, CheckedFile, Description, coarse, runs
 from framescore.checks.findings import Findings, Problem
 from framescore.errors import InputError, listing
+from framescore.evaluation.metrics import format_share
 from framescore.evaluation.scales import on_other_scale, reach, summarise_scale
 from framescore.lazy import resolve
 from framescore.names import natural
@@ -231,7 +232,7 @@ def _compare_spans(own: Sequence[Summary], findings: Findings) -> None:
         covered[signal.role].append(((known & seen).sum(), known.sum(), seen.sum()))
     for signal in (signal for signal in inputs if signal.role in covered):
         both, known, seen = min(covered[signal.role], key=lambda n: n[0] / max(n[1], 1))
-        signal.facts["coverage"] = f"{both / max(known, 1):.0%}"
+        signal.facts["coverage"] = format_share(both / max(known, 1))
         if both < _ENOUGH_COVERED * known:
             findings.add(UNCOVERED, f"{signal.name} covers {both / known:.0%} of the labelled time")
         if both < _ENOUGH_LABELLED * seen and labels[0].role != "phones":

@@ -81,12 +81,13 @@ def evaluate(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, Any
 
 
 def _run_rounds(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, Any]:
-    outcomes = []
+    outcomes, choices = [], {}
     for number, (name, (train, test)) in enumerate(rounds.items()):
         if experiment.options.trainer.enable_progress_bar is not False:
             say(f"Fold {name} ({number + 1} of {len(rounds)})")
         experiment.train(train, out / "folds" / str(number), out)
         outcomes += experiment.test(test)
+        choices[name] = experiment.model.predictor.choices()
     outcomes, model = each_once(outcomes), experiment.model
     metrics = summarise(outcomes, model.target.metric)
     if is_rank_zero():
@@ -94,7 +95,7 @@ def _run_rounds(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, 
         if len(rounds) == 1:
             protocol = f"trained on the train rows, evaluated on the {next(iter(rounds))} rows"
         write_text(out / "config.yaml", experiment.dump())
-        write_results(out, model, outcomes, metrics, protocol, experiment.data.cache)
+        write_results(out, model, outcomes, metrics, protocol, experiment.data.cache, choices)
     gather([])
     return metrics
 

@@ -12,8 +12,11 @@ from framescore.commands.inputs import (
     require_distinct,
 )
 from framescore.errors import InputError
+from framescore.evaluation.metrics import format_share
 from framescore.evaluation.score_files import write_scores
-from framescore.predictors.scoring import as_predictor, people_in, require_roles, score_recordings
+from framescore.evaluation.segment_table import TABLE_FILE, add_scored
+from framescore.predictors.scoring import as_predictor, require_roles, score_turns, turns_in
+from framescore.predictors.turns import TurnFiles
 from framescore.recordings.recording import Recording
 from framescore.shipped import choices
 
@@ -29,6 +32,12 @@ def run(command: str, args: list[str]) -> None:
     parser.add_argument("--manifest", help="score every row of a manifest")
     parser.add_argument("--out", type=Path, help="the folder for the score files")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    parser.add_argument(
+        "--segments",
+        type=Path,
+        help="rate segments or speakers' turns: a file, or a folder of them",
+    )
+    parser.add_argument("--tier", help="the only tier of the segments to read")
     parser.add_argument("--turns", choices=_TURN_FORMATS, help="also write speaking turns")
     parser.add_argument("--threshold", type=float, help="for turns (default: from validation)")
     parser.add_argument("--plot", action="store_true", help="also draw each score file as a PNG")
@@ -44,6 +53,8 @@ def run(command: str, args: list[str]) -> None:
         raise InputError(f"{options.model}: `--turns` needs a model of speaking.")
     if options.threshold is not None and not options.turns:
         raise InputError("`--threshold` applies to `--turns`.")
+    if options.tier and not options.segments:
+        raise InputError("`--tier` applies to `--segments`.")
     options.turns = _TURN_FORMATS.get(options.turns)
     if options.threshold is None and model.target.metric == "auc":
         options.threshold = model.threshold
@@ -57,16 +68,23 @@ def run(command: str, args: list[str]) -> None:
     recordings = named_recordings(options.files, options.manifest, role)
     require_roles(model, [] if options.manifest else list(recordings[0].files))
     rows = tables.apply(r.with_layouts(model.layouts(), hints=True) for r in recordings)
-    require_distinct(recordings := people_in(model, rows))
+    parts = turns_in(model, rows, options.segments and TurnFiles(options.segments, options.tier))
+    require_distinct(recordings := [part.recording for part in parts])
     shared, kept = SharedOutputs(model, rows, recordings, options), {}
     outputs = [_outputs(recording, options) for recording in recordings]
     inputs = [file.path for recording in recordings for file in recording.files.values()]
     inputs.append(Path(options.manifest or options.model))
+    if options.segments:
+        inputs += [options.segments, *options.segments.glob("*")]
+    table = options.out / "summary" / TABLE_FILE
+    protect([table], inputs, overwrite=True)
     written = [path for paths in outputs for path in paths.values()]
     protect([*written, *shared.writers], inputs, options.overwrite)
 
-    results = score_recordings(model, recordings)
-    for recording, paths, scores in zip(recordings, outputs, results, strict=True):
+    means: list[dict] = []
+    for part, paths, scores in zip(parts, outputs, score_turns(model, parts), strict=True):
+        recording = part.recording
+        means += part.rows(scores, model.target.names)
         write_scores(paths["scores"], scores, model.target.names)
         if "turns" in paths:
             tier = {model.target.names[0]: scores}
@@ -76,12 +94,17 @@ def run(command: str, args: list[str]) -> None:
 
             save_score_plot(paths["plot"], recording.id, scores)
         share = scores.valid.mean() if scores else 0
-        reason = "its inputs are missing" if scores is None else scores.reason
+        lack = "too little speech alone" if part.speaker else "its inputs are missing"
+        reason = lack if scores is None else scores.reason
         print(
-            f"{paths['scores']}: {share:.1%} scored" + f" ({reason})" * bool(reason and share < 1)
+            f"{paths['scores']}: {format_share(share)} scored"
+            + f" ({reason})" * bool(reason and share < 1)
         )
         if shared.writers:
             kept[recording.id] = scores
+    if model.target.metric == "ccc" and means:
+        add_scored(table, means, [recording.id for recording in recordings])
+        print(f"{table}: the mean of each {'segment' if options.segments else 'recording'}")
     for path, write in shared.writers.items():
         write(path, kept)
         print(path)

@@ -80,7 +80,8 @@ def _evaluate(command: Any, experiment: Experiment, checkpoint: Any, folder: Run
         return
     if isinstance(model, Scorer):
         protocol = f"`{command.__name__}` of one checkpoint"
-        write_results(folder.path, model, model.outcomes, model.metrics, protocol, data.cache)
+        rest = model.metrics, protocol, data.cache, {"": model.predictor.choices()}
+        write_results(folder.path, model, model.outcomes, *rest)
         print(format_metrics(model.metrics))
     else:
         write_json(folder.path / "metrics.json", logged[0])

@@ -8,10 +8,13 @@ from framescore.corpora.draft import Draft
 from framescore.errors import InputError, listing
 from framescore.names import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, stem_and_suffix
 from framescore.progress import track
-from framescore.registry import is_label_role, role_names
+from framescore.registry import is_label_role, is_role, role_names
 from framescore.tables.clock import stem_and_unit, time_columns
+from framescore.tables.intervals import edge_columns, is_edge
 from framescore.tables.reading import read_table
+from framescore.tables.segments import TIER_SUFFIXES
 
+_RATINGS = [name for name in role_names() if is_role(f"{name}_raters")]
 _ROLE_WORDS = {
     **{role: role for role in role_names()},
     **dict.fromkeys(("acc", "acceleration", "accelerometer"), "accel"),
@@ -62,20 +65,27 @@ def _roles(path: Path, named: str | None) -> list[str]:
     """What a file is, by its suffix, the role in its path and its columns."""
     suffix = stem_and_suffix(path)[1]
     if suffix in _SUFFIX_ROLES:
-        return ["phones" if (suffix, named) == (".textgrid", "phones") else _SUFFIX_ROLES[suffix]]
+        is_rated = suffix in TIER_SUFFIXES and named in (*_RATINGS, "emotion")
+        is_phones = (suffix, named) == (".textgrid", "phones")
+        return [str(named) if is_rated or is_phones else _SUFFIX_ROLES[suffix]]
     if suffix not in (*TABLE_SUFFIXES, ".txt"):
         return ["trajectories"] if named == "trajectories" else []
-    if named not in (None, "labels", "arousal", "valence", "audio", "video"):
+    if named not in (None, "labels", *_RATINGS, "emotion", "audio", "video"):
         return [str(named)]
     if suffix == ".txt" and named in (None, "audio", "video"):
         return []  # notes, more often than not
     table = read_table(path)
     stems = {stem_and_unit(name)[0] for name in table.order}
-    if named in ("arousal", "valence"):
+    if named in _RATINGS:
         curves = set(filter(table.is_numeric, table.cells)) - set(time_columns(table))
-        is_gold = len(curves) < 2 or named in stems or not table.has_header
+        is_gold = (
+            sum(not is_edge(name) for name in curves) < 2 or named in stems or not table.has_header
+        )
         return [named if is_gold else f"{named}_raters"]
     found = list(dict.fromkeys(role for columns, role in _COLUMN_ROLES if columns <= stems))
+    if edge_columns(table):  # of ratings, and otherwise of speaking turns
+        rated = [role for role in _RATINGS if role in stems]
+        found = rated or (["emotion"] if "emotion" in (named, *stems) else found)
     if named == "labels":
         return [role for role in found if is_label_role(role)] or [named]
     if {"id", "subject"} <= stems and not found:

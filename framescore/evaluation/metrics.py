@@ -63,7 +63,7 @@ def _summary(pairs: Pairs, metric: str, intervals: bool) -> dict[str, Any]:
         by_subject[recording.subject].append(frames)
         group_of[recording.subject] = recording.group
     groups = {group: np.concatenate(by_group[group]) for group in sorted(by_group)}
-    subjects = {s: measure(metric, *np.concatenate(parts).T) for s, parts in by_subject.items()}
+    subjects = {s: _own_metric(metric, np.concatenate(parts)) for s, parts in by_subject.items()}
     of_group = defaultdict(list)
     for subject, value in subjects.items():
         if np.isfinite(value):
@@ -82,6 +82,20 @@ def _summary(pairs: Pairs, metric: str, intervals: bool) -> dict[str, Any]:
         "frames": len(everything),
         "groups": len(groups),
         "subjects": {subject: defined(value) for subject, value in subjects.items()},
+    } | (_agreement(everything) if metric == "ccc" else {})
+
+
+def _own_metric(metric: str, frames: np.ndarray) -> float:
+    """One subject's. A single clip has none."""
+    return measure(metric, *frames.T) if len(frames) > 1 else np.nan
+
+
+def _agreement(frames: np.ndarray) -> dict[str, float | None]:
+    """Pearson's r, which ignores the scale, and the error on that scale."""
+    varies = len(frames) > 1 and np.ptp(frames, axis=0).all()
+    return {
+        "pearson": defined(np.corrcoef(frames.T)[0, 1]) if varies else None,
+        "rmse": _loss("ccc", *frames.T) ** 0.5 if len(frames) else None,
     }
 
 
@@ -109,6 +123,7 @@ def logged_values(
             "coverage": summary["coverage"],
             "loss": summary["loss"],
         }
+        | {key: summary[key] for key in ("pearson", "rmse") if key in summary}
         for name, summary in metrics.items()
     }
     values: dict[str, float] = {}
@@ -127,14 +142,25 @@ def format_estimate(figure: dict[str, float | None]) -> str:
     return f"{figure['value']:.3f}{interval}"
 
 
+def format_share(share: float | None) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share in (None, 0, 1):
+        return f"{share or 0:.0%}"
+    return f"{min(max(share or 0, 0.001), 0.999):.1%}"
+
+
 def format_metrics(metrics: dict[str, Any]) -> str:
     """One line for each score column."""
     lines = []
     for name, summary in metrics.items():
         counted = sum(value is not None for value in summary["subjects"].values())
+        others = {"r": summary.get("pearson"), "RMSE": summary.get("rmse")}
+        more = "".join(f"{k} {value:.3f}; " for k, value in others.items() if value is not None)
+        unit = " of the clips and segments" * (summary.get("unit") == "segments")
         lines.append(
             f"{name}: {summary['metric'].upper()} {format_estimate(summary['pooled'])} pooled, "
             f"{format_estimate(summary['subject_mean'])} mean over {counted} of "
-            f"{len(summary['subjects'])} subjects; coverage {summary['coverage'] or 0:.1%}"
+            f"{len(summary['subjects'])} subjects; {more}"
+            f"coverage {format_share(summary['coverage'])}{unit}"
         )
     return "\n".join(lines)

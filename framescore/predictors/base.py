@@ -79,6 +79,10 @@ class Predictor(StoredModel):
         """Meanwhile, scores lie at the signal's times and not where raters' curves would follow."""
         yield
 
+    def choices(self) -> dict[str, dict[str, float]]:
+        """For each score column, the settings that its fit arrived at."""
+        return {}
+
     def can_score(self, inputs: Mapping[str, Any]) -> bool:
         return all(name in inputs and len(inputs[name]) for name in self.sources)
 

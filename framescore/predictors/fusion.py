@@ -61,10 +61,11 @@ class FusionPredictor(Predictor):
             for channel, (member, name) in enumerate(outputs):
                 if name.partition(":")[0] == column:
                     channels.setdefault(member, []).append(channel)
+            seen = self.structure.get("together", ())
             self.heads[column] = (
-                NetworkHead(channels, self.context, units)
+                NetworkHead(channels, self.context, units, seen)
                 if units
-                else LinearHead(channels, logistic=target.metric == "auc")
+                else LinearHead(channels, target.metric == "auc", seen)
             )
 
     def layouts(self) -> dict[str, Layout]:
@@ -85,6 +86,21 @@ class FusionPredictor(Predictor):
             for member in self.members.values():
                 stack.enter_context(member.without_delay())
             yield
+
+    def choices(self) -> dict[str, dict[str, float]]:
+        """A linear head's weights where the most members are present, and the members' choices."""
+        owners = [member for member, some in self.structure["outputs"].items() for _ in some]
+        found: dict[str, dict[str, float]] = {column: {} for column in self.heads}
+        for column, head in self.heads.items():
+            weights = head.fullest_weights() if isinstance(head, LinearHead) else {}
+            for channel, weight in weights.items():
+                key = f"weight of {owners[channel]}"
+                found[column][key] = found[column].get(key, 0) + weight
+            for name, member in self.members.items():
+                found[column] |= {
+                    f"{name}: {k}": v for k, v in member.choices().get(column, {}).items()
+                }
+        return found
 
     def can_score(self, inputs: Mapping[str, Stream]) -> bool:
         return any(map(len, inputs.values()))

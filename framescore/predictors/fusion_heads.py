@@ -16,6 +16,7 @@ from framescore.predictors.rescaling import matching_scale, paired_sums
 from framescore.predictors.stored import Calibrated
 
 _MIN_ROWS_AN_INPUT = 10
+MOST_FOR_EVERY_SUBSET = 8  # members
 _RIDGE = 0.01
 _CHUNK_FRAMES = 8192
 
@@ -27,14 +28,23 @@ class Head(Calibrated):
 
     Args:
         channels: For each member that scores this column, by its number, its input channels.
+        together: Sets of members that were present together in training. With many members only
+            these get a head, and each member alone, and all but each.
     """
 
     chosen = ("usable", "gains", "shifts")
 
-    def __init__(self, channels: Mapping[int, Sequence[int]]) -> None:
+    def __init__(self, channels: Mapping[int, Sequence[int]], together: Sequence = ()) -> None:
         super().__init__()
-        sizes = range(len(channels), 0, -1)  # the fullest set that fits a frame is the one used
-        self.subsets = [list(some) for size in sizes for some in combinations(channels, size)]
+        # The fullest set that fits a frame is the one used.
+        sizes: Sequence[int] = range(len(channels), 0, -1)
+        seen = set()
+        if (count := len(channels)) > MOST_FOR_EVERY_SUBSET:
+            sizes = [count, count - 1, 1]
+            seen = {tuple(member for member in channels if member in some) for some in together}
+        listed = [some for size in sizes for some in combinations(channels, size)]
+        listed += sorted(seen - {(), *listed})
+        self.subsets = [list(some) for some in sorted(listed, key=len, reverse=True)]
         self.columns = [[c for member in some for c in channels[member]] for some in self.subsets]
         self.usable = [False] * len(self.subsets)
         self.gains, self.shifts = [1.0] * len(self.subsets), [0.0] * len(self.subsets)
@@ -88,12 +98,20 @@ class Head(Calibrated):
 class LinearHead(Head):
     """Least squares on the members' outputs, or plain logistic regression on their logits."""
 
-    def __init__(self, channels: Mapping[int, Sequence[int]], logistic: bool) -> None:
-        super().__init__(channels)
+    def __init__(
+        self, channels: Mapping[int, Sequence[int]], logistic: bool, together: Sequence = ()
+    ) -> None:
+        super().__init__(channels, together)
         self.logistic = logistic
         self.weights = nn.ParameterList(
             torch.zeros(len(columns) + 1, dtype=torch.float64) for columns in self.columns
         )
+
+    def fullest_weights(self) -> dict[int, float]:
+        """Each input channel's weight where the most members are present, with the rescaling."""
+        subset = int(np.argmax(self.usable))
+        weights = (self.weights[subset][:-1] * self.gains[subset]).tolist()
+        return dict(zip(self.columns[subset], weights, strict=True))
 
     def _design(self, subset: int, inputs: Tensor, rows: Tensor) -> Tensor:
         chosen = inputs[rows][:, self.columns[subset]].double()
@@ -134,8 +152,14 @@ class NetworkHead(Head):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, channels: Mapping[int, Sequence[int]], context: int, units: int) -> None:
-        super().__init__(channels)
+    def __init__(
+        self,
+        channels: Mapping[int, Sequence[int]],
+        context: int,
+        units: int,
+        together: Sequence = (),
+    ) -> None:
+        super().__init__(channels, together)
         self.context = context
         self.networks = nn.ModuleList(
             nn.Sequential(nn.Linear(len(columns) * context, units), nn.Tanh(), nn.Linear(units, 1))

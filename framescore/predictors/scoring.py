@@ -14,6 +14,7 @@ from framescore.errors import InputError, listing
 from framescore.lazy import resolve
 from framescore.predictors.base import Predictor
 from framescore.predictors.checkpoint import load_model
+from framescore.predictors.turns import TurnFiles, Turns
 from framescore.progress import track
 from framescore.recordings.cache import Cache
 from framescore.recordings.examples import prepare, require_files
@@ -23,11 +24,12 @@ from framescore.role_files import RoleFile
 from framescore.stream import Stream, fraction
 
 
-def score(model: Any, **inputs: Any) -> pd.DataFrame:
+def score(model: Any, segments: Path | str | None = None, **inputs: Any) -> pd.DataFrame:
     """One recording's scores, as the table that `framescore score` writes.
 
     Args:
         model: A shipped model's name, a checkpoint's path, or a loaded or trained model.
+        segments: A file of speakers' turns. Each speaker is then scored from their own speech.
         inputs: By role, a path or ``(values, rate_hz)``. ``ROLE_key`` picks one column, person or
             channel of a shared file.
 
@@ -42,14 +44,14 @@ def score(model: Any, **inputs: Any) -> pd.DataFrame:
         try:
             files = {r: _file(r, given, keys.get(r), Path(scratch)) for r, given in inputs.items()}
             whole = Recording("", "", "", files).with_layouts(predictor.layouts(), hints=True)
-            parts = people_in(predictor, [whole])
-            results = list(score_recordings(predictor, parts))
+            parts = turns_in(predictor, [whole], segments and TurnFiles(Path(segments)))
+            results = list(score_turns(predictor, parts))
         except InputError as fault:
             raise InputError(str(fault).replace(scratch + os.sep, "")) from None
     tables = []
     for part, scores in zip(parts, results, strict=True):
         scores = scores or Stream(np.empty((0, len(predictor.target.names))), fraction(1))
-        key = {"key": part.id.removeprefix("_")} if len(parts) > 1 else {}
+        key = {"key": part.recording.id.removeprefix("_")} if len(parts) > 1 else {}
         columns = dict(zip(predictor.target.names, scores.values.T, strict=True))
         tables.append(pd.DataFrame(key | {"time": scores.times.round(6)} | columns))
     table = pd.concat(tables, ignore_index=True)
@@ -100,13 +102,25 @@ def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Rec
     return list(recordings)
 
 
-def score_recordings(
-    predictor: Predictor, recordings: Sequence[Recording]
-) -> Iterator[Stream | None]:
+def turns_in(predictor: Predictor, rows: Sequence[Recording], given: Any = None) -> list[Turns]:
+    """``people_in`` the rows, and each speaker of theirs if `TurnFiles` are ``given``."""
+    parts = people_in(predictor, rows)
+    if not given:
+        return list(map(Turns, parts))
+    if predictor.target.metric != "ccc":
+        raise InputError("Segments can be given only to a model of ratings.")
+    names = {row.id for row in rows}
+    owners = (part.id if part.id in names else part.id.rpartition("_")[0] for part in parts)
+    each = zip(parts, owners, strict=True)
+    return [t for part, name in each for t in given.divide(predictor, part, name, len(rows) == 1)]
+
+
+def score_turns(predictor: Predictor, parts: Sequence[Turns]) -> Iterator[Stream | None]:
     """Each one's scores, through a private cache, which leaves no copy of anyone's data behind."""
     with TemporaryDirectory(prefix="framescore-") as scratch:
-        for example in track(prepare(recordings, Cache(scratch), predictor.sources, {}), "Scoring"):
-            yield predictor.score(example)
+        examples = prepare([p.recording for p in parts], Cache(scratch), predictor.sources, {})
+        for part, example in zip(parts, track(examples, "Scoring"), strict=True):
+            yield part.score(predictor, example)
 
 
 def _file(role: str, given: Any, key: str | None, scratch: Path) -> RoleFile:

@@ -1,6 +1,6 @@
 """Dividing recordings by group, before any window exists."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from framescore.errors import InputError, listing
@@ -17,15 +17,17 @@ def hold_out(
     recordings: Sequence[Recording], share: float
 ) -> tuple[list[Recording], list[Recording]]:
     """Split off a share of the groups, at least one if any can go, but never a language's last."""
-    speakers = defaultdict(set)
+    languages = defaultdict(set)
     for recording in recordings:
-        speakers[recording.language].add(recording.group)
+        languages[recording.group].add(recording.language)
+    left = Counter(language for some in languages.values() for language in some)
     groups = _shuffled_groups(recordings)
     wanted = max(1, round(share * len(groups))) if share else 0
     held: set[str] = set()
     for group in groups:
-        if len(held) < wanted and all(some - held - {group} for some in speakers.values()):
+        if len(held) < wanted and all(left[language] > 1 for language in languages[group]):
             held.add(group)
+            left.subtract(languages[group])
     kept = [recording for recording in recordings if recording.group not in held]
     return kept, [recording for recording in recordings if recording.group in held]
 

@@ -20,7 +20,7 @@ class System:
     """One run's results for one score column."""
 
     def __init__(self, run: Run, column: str) -> None:
-        self.run, self.title = run, run.title
+        self.run, self.title, self.column = run, run.title, column
         self.summary: Summary = run.summaries[column]
         self.published = run.published.get(column, {})
         self.tracks = run.tracks(column)
@@ -29,6 +29,12 @@ class System:
     def scored(self) -> dict[str, Frames]:
         """Each recording's frames that have both a score and a label."""
         return {id: track[_scored(track), 1:] for id, track in self.tracks.items()}
+
+    @cached_property
+    def choices(self) -> dict[str, list[float | None]]:
+        """Each chosen setting's value in each fold."""
+        folds = [each.get(self.column, {}) for each in self.run.choices.values()]
+        return {name: [fold.get(name) for fold in folds] for some in folds for name in some}
 
     @cached_property
     def subject_coverage(self) -> dict[str, float]:
@@ -108,7 +114,7 @@ def _count(parts: Iterable[Frames]) -> int:
 
 
 def _at_shared_times(one: Track, other: Track) -> tuple[Track, Track]:
-    if np.array_equal(one[:, 0], other[:, 0]):
+    if np.array_equal(one[:, 0], other[:, 0]) or len(one) == len(other) == 1:  # one clip
         return one, other
     microseconds = (np.rint(track[:, 0] * 1e6) for track in (one, other))
     _, here, there = np.intersect1d(*microseconds, return_indices=True)

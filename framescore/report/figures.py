@@ -1,4 +1,4 @@
-"""The report's curves: ROC, calibration, scores in time and sweeps."""
+"""The report's curves: ROC, calibration, scores against ratings and in time, and sweeps."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from framescore.report.comparison import System
 from framescore.report.folders import Summary, Track
 
 TIME_STEPS = 500
+MOST_DOTS = 2000
 _ROC_STEPS = 300
 _CALIBRATION_BINS = 10
 _COLOURS = 10  # the page's classes c0 to c9
@@ -53,6 +54,17 @@ def probability_charts(systems: Sequence[System]) -> dict[str, Chart]:
         for chart in (roc, calibration):
             chart.legend.append((colour, system.title))
     return {"ROC": roc, "Calibration": calibration}
+
+
+def scores_against_ratings(system: System) -> Chart:
+    """Up to ``MOST_DOTS`` evenly spaced frames or segments, on equal axes."""
+    frames = np.concatenate([np.empty((0, 2)), *system.scored.values()])
+    scores, ratings = frames[:: max(1, -(-len(frames) // MOST_DOTS))].T
+    ends = [frames.min(), frames.max()] if len(frames) else []
+    chart = Chart(Axis.around(ends, "rating"), Axis.around(ends, "score"))
+    chart.line("guide", [chart.x.low, chart.x.high], [chart.x.low, chart.x.high])
+    chart.dots("c0 many", ratings, scores)
+    return chart
 
 
 def timeline(track: Track, metric: str) -> Chart:

@@ -37,6 +37,9 @@ class Summary:
     coverage: float | None
     groups: int
     subjects: Mapping[str, float | None]
+    unit: str = "frames"
+    pearson: float | None = None
+    rmse: float | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Run:
     rows: Mapping[str, Row]
     summaries: Mapping[str, Summary]
     rater_agreement: Mapping[str, Mapping[str, float]]
+    choices: Mapping[str, Mapping[str, Mapping[str, float]]]  # by fold, score column and setting
     published: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     @property
@@ -170,6 +174,9 @@ def _summaries(metrics: Mapping[str, Any]) -> dict[str, Summary]:
             _number(entry["coverage"]),
             int(entry["groups"]),
             {subject: _number(value) for subject, value in entry["subjects"].items()},
+            "segments" if entry.get("unit") == "segments" else "frames",
+            _number(entry.get("pearson")),
+            _number(entry.get("rmse")),
         )
         for column, entry in metrics.items()
     }
@@ -186,7 +193,9 @@ def _read_run(folder: Path, title: str) -> Run:
             files = {role: (f["name"], f["sha256"]) for role, f in row["files"].items()}
             rows[row["id"]] = Row(row["id"], row["subject"], row["group"], row["fold"], files)
         agreement = _figures(run.get("rater_agreement", {}))
-        return Run(folder, title, run["model"], run["protocol"], config, rows, summaries, agreement)
+        choices = {fold: _figures(each) for fold, each in run.get("choices", {}).items()}
+        rest = config, rows, summaries, agreement, choices
+        return Run(folder, title, run["model"], run["protocol"], *rest)
 
 
 def _read_sweep(folder: Path, title: str) -> Sweep:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from framescore.evaluation.metrics import format_share
 from framescore.evaluation.statistics import defined, measure
 from framescore.names import natural
 from framescore.progress import track
@@ -18,6 +19,7 @@ from framescore.report.folders import Estimate, Row, Section, Summary, Sweep
 
 SIGNATURE = '<!doctype html>\n<!-- Written by "framescore report", which may replace it. -->\n'
 _MOST_TIMELINES = 100
+_MOST_ROWS = 200
 _MOST_PAIRED_SYSTEMS = 10
 _CHANCE = {"auc": 0.5, "ccc": 0.0}
 
@@ -54,6 +56,8 @@ class Table:
         values = [value for each in subjects for value in each.values()]
         self.subject_axis = Axis.around([self.chance, *values])
         self.curves = figures.probability_charts(self.systems) if self.metric == "auc" else {}
+        rated = ranked[:_MOST_PAIRED_SYSTEMS] if self.metric == "ccc" else []
+        self.scatters = [(system, figures.scores_against_ratings(system)) for system in rated]
         agreements = (system.run.rater_agreement.get(column) for system in self.systems)
         self.raters = next((raters for raters in agreements if raters), {})
         self.rater_axis = Axis.around([0.0, 1.0, *self.raters.values()])
@@ -61,7 +65,8 @@ class Table:
 
     def _draw_timelines(self) -> None:
         """The best system on its recordings from best to worst, and all on the middle one."""
-        values = {id: _value(self.best, id) for id in self.best.tracks}
+        curves = self.best.tracks if self.best.summary.unit == "frames" else ()
+        values = {id: _value(self.best, id) for id in curves}
         ids = sorted(values, key=lambda id: _best_first(values[id]))
         self.recordings = len(ids)
         judged = [id for id in ids if values[id] is not None] or ids
@@ -92,12 +97,14 @@ def render(sections: Sequence[Section]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, percent=_percent)
+    environment.filters.update(number=_number, percent=format_share, spread=_spread)
     environment.globals.update(
         tables_of=_tables,
         sweeps_of=_sweep_figures,
         side=SIDE,
         time_steps=figures.TIME_STEPS,
+        most_dots=figures.MOST_DOTS,
+        most_rows=_MOST_ROWS,
         fewest_groups=FEWEST_GROUPS,
     )
     return SIGNATURE + environment.get_template("page.html").render(sections=sections)
@@ -128,7 +135,7 @@ def _timeline(system: System, id: str) -> Timeline:
     return Timeline(system.title, system.run.rows[id], _value(system, id), coverage, chart)
 
 
-def _spread(items: list[str], most: int) -> list[str]:
+def _spread(items: list, most: int) -> list:
     """The first, the last, and others evenly between them."""
     return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(most, len(items)))]
 
@@ -143,10 +150,3 @@ def _best_first(value: float | None) -> float:
 
 def _number(value: float | None, sign: str = "") -> str:
     return "undefined" if value is None else f"{value:{sign}.3f}".replace("-", "\N{MINUS SIGN}")
-
-
-def _percent(share: float | None) -> str:
-    """Only all is 100%, and only none is 0%."""
-    if share in (None, 0, 1):
-        return f"{share or 0:.0%}"
-    return f"{min(max(share or 0, 0.001), 0.999):.1%}"

@@ -55,7 +55,7 @@ def choose_columns(
     bare = {name: bare_name(name) for name in table.order}
     own = _SPEAKING_NAMES if file.role == "labels" else {file.role.removesuffix("_raters")}
     is_input = not is_label_role(file.role)
-    labels = {table.find(column) for column in file.label_columns or ()} - {None}
+    labels = {name for column in file.label_columns or () for name in table.expand(column)}
     foreign = _LABEL_NAMES if is_input else (_SPEAKING_NAMES - {"label"} | _RATING_NAMES) - own
     labels |= {name for name in table.order if bare[name] in foreign}
     skipped = {clock and clock.column, *time_columns(table), *labels}
@@ -63,7 +63,11 @@ def choose_columns(
     ids = {*PERSON_NAMES, *FRAME_NAMES, *_INDEX_NAMES}
     rest = [n for n in table.order if n not in skipped and stem_and_unit(n)[0] not in ids]
     if named := ([file.key] if file.key else file.layout.columns):
-        names = [table.require(column) for column in named]
+        names = []
+        for column in named:  # a pattern or a range passes over labels and clocks
+            several = [] if table.find(column) else table.expand(column)
+            names += [n for n in several if n not in skipped] or [table.require(column)]
+        names = list(dict.fromkeys(names))
         if is_input and (taken := labels.intersection(names)):
             raise InputError(f"{file.path}: column {listing(taken)} is a label, not an input.")
         if not file.layout_is_hint or file.key or "columns" in file.given_options:

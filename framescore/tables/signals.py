@@ -104,7 +104,7 @@ def open_blocks(file: RoleFile) -> tuple[Iterator[Table], RoleFile]:
     def fits(column: int | str) -> bool:  # a position means little where there are names
         is_clock = first.find(column) in clocks and column != layout.time_column
         is_position = str(column).isdecimal() and table.has_header and bool(clocks)
-        return bool(first.find(column)) and not is_clock and not is_position
+        return bool(first.expand(column)) and not is_clock and not is_position
 
     has_unit = bool(clocks and Clock.of(first, clocks[0], role=file.role).per_second)
     file = file.fitted(fits, bool(clocks or table.rate_hz), has_unit)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -61,6 +62,17 @@ class Table:
         if isinstance(column, int) or (column.isdecimal() and not self.has_header):
             return self.order[int(column)] if 0 <= int(column) < len(self.order) else None
         return column_name(column) if column_name(column) in self.order else None
+
+    def expand(self, column: int | str) -> list[str]:
+        """The names that a column, a pattern such as ``mfcc*`` or a range ``a..b`` stands for."""
+        if name := self.find(column):
+            return [name]
+        ends = str(column).split("..")
+        if len(ends) == 2:
+            found = [self.find(end) or (end.isdecimal() and self.find(int(end))) for end in ends]
+            places = [self.order.index(name) for name in found if name]
+            return list(self.order[places[0] : places[1] + 1]) if len(places) == 2 else []
+        return [name for name in self.order if fnmatchcase(name, column_name(str(column)))]
 
     def require(self, column: int | str) -> str:
         if (name := self.find(column)) is None:

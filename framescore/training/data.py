@@ -79,6 +79,10 @@ class RecordingData(LightningDataModule):
         self._recordings = list(recordings)
 
     @property
+    def has_recordings(self) -> bool:
+        return bool(self.manifest or self._recordings)
+
+    @property
     def model(self) -> Any:
         """The `TrainingModule` that it feeds."""
         return cast(Trainer, self.trainer).lightning_module

@@ -96,6 +96,8 @@ class Experiment:
                 raise error.__cause__ from None
             raise
         self.model, self.data, self._trainer = made.model, made.data, made.trainer.as_dict()
+        if self.model:
+            self.model.config_data = self.data
         if self.model and (spec := self.options.model.get("init_args.network")):
             # A plain module does not know its arguments, and a checkpoint needs them.
             self.model.predictor.network.init_args = spec.as_dict().get("init_args", {})

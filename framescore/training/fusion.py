@@ -1,7 +1,8 @@
 """One LightningModule that fuses any scorers of the same task."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,19 @@ from framescore.distributed import shared_seed
 from framescore.errors import InputError, listing
 from framescore.predictors.checkpoint import read_checkpoint
 from framescore.predictors.fusion import FusionPredictor, joined_target
-from framescore.predictors.fusion_heads import Labelled, NetworkHead
+from framescore.predictors.fusion_heads import MOST_FOR_EVERY_SUBSET, Labelled, NetworkHead
 from framescore.predictors.windows import Windows
 from framescore.recordings.examples import Example
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.specs import refuse_ignored
 from framescore.stream import Stream
-from framescore.training.members import Member
+from framescore.training.members import Member, for_each_column
 from framescore.training.module import TrainingModule
 from framescore.training.scorer import Scorer
 
-MAX_MEMBERS = 8  # there is a head for each subset of them
+MAX_MEMBERS = 32
+_MOST_PATTERNS = 100
 
 
 class LateFusion(Scorer):
@@ -35,7 +37,8 @@ class LateFusion(Scorer):
     The head is logistic for speaking. For ratings it is linear, or has a hidden layer.
 
     Args:
-        members: Each member's config, as a preset's name or a path.
+        members: Each member's config, as a preset's name or a path. A name such as `features*`
+            stands for a member for each such column of the manifest.
         options: For each member, settings to change, such as `{accel: {trainer.max_epochs: 4}}`.
         folds: How many folds of the training groups give the head its scores.
         hidden_units: For all ratings or for each. 0 is a linear head.
@@ -68,9 +71,9 @@ class LateFusion(Scorer):
             raise InputError(f"A fusion takes 1 to {MAX_MEMBERS} members, and 2 `folds` or more.")
         if not all(isinstance(config, str | Path) for config in members.values()):
             raise InputError("Each of `members` must be a preset's name or a config's path.")
-        if unknown := set(options or ()) - set(members):
+        if unknown := [n for n in options or () if not any(fnmatchcase(n, m) for m in members)]:
             raise InputError(f"`options` names {listing(unknown)}, which is not in `members`.")
-        self.configs = {name: (c, (options or {}).get(name, {})) for name, c in members.items()}
+        self.configs, self.options = members, options or {}
         self.learning_rate_given = learning_rate
         self.folds, self.cautious, self.rescale = folds, cautious, rescale
         self._held_out: dict[str, dict[str, Stream]] = {}  # by recording, then by member
@@ -78,10 +81,18 @@ class LateFusion(Scorer):
     @cached_property
     def members(self) -> list[Member]:
         """Their configs are read only to train: a checkpoint holds the members themselves."""
-        members, head = (
-            [Member(n, *config) for n, config in self.configs.items()],
-            self.predictor.settings(),
-        )
+        head, has_patterns = self.predictor.settings(), any("*" in name for name in self.configs)
+        configs = for_each_column(self.configs, self.known_recordings() if has_patterns else [])
+        if not 1 <= len(configs) <= MAX_MEMBERS:
+            raise InputError(f"A fusion takes 1 to {MAX_MEMBERS} members, not {len(configs)}.")
+        members = [
+            Member(
+                name,
+                self.configs[key],
+                own | self.options.get(key, {}) | self.options.get(name, {}),
+            )
+            for name, (key, own) in configs.items()
+        ]
         if joined_target([m.target for each in members for m in each.leaves()]).metric == "auc":
             unused: dict[str, Any] = {"cautious": self.cautious, "rescale": self.rescale}
             refuse_ignored(
@@ -108,6 +119,12 @@ class LateFusion(Scorer):
 
     def identity(self, recordings: Sequence[Recording]) -> list[Any]:
         return [self, [member.experiment.identity(recordings) for member in self.members]]
+
+    def differences(self, stored: Mapping[str, Any], in_training: bool = True) -> list[str]:
+        """A checkpoint with the member `features` fits a config with `features*`."""
+        plain = {name.rstrip("*"): config for name, config in self.configs.items()}
+        fits = stored["module"]["init_args"].get("members") == plain
+        return [n for n in super().differences(stored, in_training) if n != "members" or not fits]
 
     def settle(self, train: Sequence[Recording]) -> None:
         """Train the members, and create a head that fits their outputs."""
@@ -138,9 +155,22 @@ class LateFusion(Scorer):
             "phase": str(finest.start % (1 / finest.rate)),
         }
         self.predictor.build()
+        if len(trained) > MOST_FOR_EVERY_SUBSET:
+            self.predictor.structure["together"] = self._present_together()
+            self.predictor.build()
         self._use_heads()
         for each in self.predictor.members.values():
             self.predictor.remember(each.seen)
+
+    def _present_together(self) -> list[list[int]]:
+        """The commonest sets of members that score a training frame."""
+        frames = Counter[tuple]()
+        for outputs in self._held_out.values():
+            rows, counts = self.predictor.side_by_side(outputs)[2].unique(dim=0, return_counts=True)
+            frames.update(
+                {(*r.nonzero()[:, 0].tolist(),): int(n) for r, n in zip(rows, counts, strict=True)}
+            )
+        return [list(some) for some, _ in frames.most_common(_MOST_PATTERNS)]
 
     def _use_heads(self) -> None:
         heads, self.label_sources = self.predictor.heads, dict(self.target.sources)

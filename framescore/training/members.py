@@ -1,6 +1,8 @@
 """Training a fusion's members, and scoring each training recording out of fold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -106,6 +108,31 @@ class Member:
         model.to(self.experiment.trainer.strategy.root_device).eval()
         scored = [(e.recording.id, model.score(e, detail=True)) for e in shard(examples)]
         return gather([(name, outputs) for name, outputs in scored if outputs is not None])
+
+
+def for_each_column(names: Iterable[str], rows: Sequence[Recording]) -> dict[str, tuple[str, dict]]:
+    """Each member's name, with the name or pattern that it comes from and the options for that.
+
+    Columns that list the same files give one member, under the shortest name.
+    """
+    members: dict[str, tuple[str, dict]] = {}
+    roles = sorted(
+        {role for row in rows for role in row.files}, key=lambda role: (-len(role), role)
+    )
+    for name in names:
+        if "*" not in name:
+            members[name] = name, {}
+            continue
+        distinct = {
+            tuple(
+                repr(replace(row.files[role], role="")) if role in row.files else "" for row in rows
+            ): role
+            for role in roles
+            if fnmatchcase(role, name)
+        }
+        for role in sorted(distinct.values()):
+            members.setdefault(role, (name, {"model.source.role": role}))
+    return members
 
 
 @cache

@@ -72,6 +72,7 @@ class TrainingModule(KeepsSettings, LightningModule):
         self.predictor, self.label_sources = predictor, dict(label_sources)
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
         self.solved_loss = math.nan
+        self.config_data: RecordingData | None = None
         self._stage: str | None = None
         self._is_solved = False
         self._loss: Callable[[Any], Tensor] = self.loss
@@ -115,6 +116,11 @@ class TrainingModule(KeepsSettings, LightningModule):
                 "enough. Give the Trainer a framescore.WindowData."
             )
         return data
+
+    def known_recordings(self) -> list[Recording]:
+        """Those of its data. A config's model knows them before any Trainer does."""
+        data = self.config_data or self.data
+        return data.recordings if data.has_recordings else []
 
     @property
     def sources(self) -> dict[str, Source]:

@@ -3,12 +3,13 @@
 - ``scores/<id>.csv``: each recording's scores.
 - ``frames.parquet``: ``id, name, time, score, label`` for every evaluated frame, or segment at
   its start; NaN where missing.
-- ``run.json``: how it was evaluated, and on which recordings and files.
+- ``segments.csv``: each rated clip's or segment's scores and ratings.
+- ``run.json``: how it was evaluated, what was chosen, and on which recordings and files.
 - ``metrics.json``: written last, so it marks a finished run.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import pandas as pd
 
 from framescore.evaluation.metrics import Outcome, by_column
 from framescore.evaluation.score_files import write_outcomes
+from framescore.evaluation.segment_table import TABLE_FILE, write_rated
 from framescore.files import atomic, content_hash, write_text
 from framescore.recordings.cache import Cache
 from framescore.role_files import ManifestCells, RoleFile
@@ -36,8 +38,11 @@ def write_results(
     metrics: dict[str, Any],
     protocol: str,
     cache: Cache,
+    choices: Mapping[str, Any] | None = None,
 ) -> None:
+    """``choices`` has each fold's ``Predictor.choices``."""
     write_outcomes(folder / "scores", outcomes, model.target.names)
+    write_rated(folder / TABLE_FILE, outcomes)
     with atomic(folder / "frames.parquet") as temporary:
         _frames(outcomes).to_parquet(temporary, index=False)
     recordings = [outcome.recording for outcome in outcomes]
@@ -53,6 +58,7 @@ def write_results(
         for recording in recordings
     ]
     run = {"model": class_path(type(model)), "protocol": protocol, "recordings": rows}
+    run["choices"] = dict(choices or {})
     write_json(folder / "run.json", run | model.target.describe_labels(recordings, cache))
     write_json(folder / "metrics.json", metrics)
 

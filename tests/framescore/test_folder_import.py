@@ -53,3 +53,18 @@ def test_columns_and_company_tell_the_rest(tmp_path, capsys):
 def test_two_files_for_one_cell_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"day1/7\.wav and .*day2/7\.wav would both be the audio"):
         imported(tmp_path, {"day1/7.wav": "", "day2/7.wav": ""})
+
+
+def test_rated_segments_are_not_taken_for_speaking_turns(tmp_path):
+    files = {
+        "a.csv": "start,end,dominance\n0,1,3\n",
+        "b_arousal.csv": "start,end,value\n0,1,3\n",
+        "emotion/c.csv": "start,end,label\n0,1,anger\n",
+        "emotion/d.csv": "time,valence\n0,1\n1,2\n",
+    }
+    for name, text in files.items():
+        (path := tmp_path / "corpus" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    run(["import", "folder", str(tmp_path / "corpus"), f"--out={tmp_path / 'm.csv'}"])
+    roles = [list(row.files) for row in read_manifest(tmp_path / "m.csv")]
+    assert roles == [["dominance"], ["arousal"], ["emotion"], ["valence"]]
