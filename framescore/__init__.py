@@ -3,7 +3,7 @@
 from framescore.names import TABLE_SUFFIXES, VIDEO_SUFFIXES
 from framescore.registry import Extraction, Plugin, Role
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 PLUGIN = Plugin(
     __name__,

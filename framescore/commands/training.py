@@ -23,15 +23,16 @@ from framescore.training.scorer import Scorer
 def run(command: str, args: list[str]) -> Path:
     """Returns the run's folder."""
     peek = ArgumentParser(add_help=False, allow_abbrev=False)
-    for option in (["--ckpt_path"], ["--config", "-c"], ["--model"]):
+    for option in (["--ckpt_path"], ["--start_from"], ["--config", "-c"], ["--model"]):
         peek.add_argument(*option)
     given, _ = peek.parse_known_args(args)
-    alone = command != "fit" and given.ckpt_path and not (given.config or given.model)
+    stored = given.start_from if command == "fit" else given.ckpt_path
+    alone = stored and not (given.config or given.model)
     if given.ckpt_path:  # last, or a run's config.yaml after it would set it back to null
         args = [*args, f"--ckpt_path={given.ckpt_path}"]
     experiment = CLI(args, f"framescore {command}", not alone, command).experiment
     if alone:
-        experiment.model = _stored_model(given.ckpt_path)
+        experiment.use(_stored_model(stored))
     checkpoint = experiment.options.ckpt_path
     if checkpoint in ("last", "best"):
         checkpoint = _newest(experiment, RESUME_FILE if command == "fit" else MODEL_FILE)

@@ -19,6 +19,7 @@ from framescore.evaluation.metrics import Outcome
 from framescore.files import content_hash
 from framescore.predictors.checkpoint import MODEL_FILE
 from framescore.recordings.recording import Recording
+from framescore.shipped import checkpoint_file
 from framescore.specs import digest
 from framescore.training.data import RecordingData
 from framescore.training.module import TrainingModule
@@ -103,13 +104,15 @@ class Experiment:
             self.model.predictor.network.init_args = spec.as_dict().get("init_args", {})
         if self.model and self.options.start_from:
             self.model.start_from(self.options.start_from)
-        if made.get("optimizer"):
-            self._use_optimizer(made.optimizer, made.get("lr_scheduler"))
-        elif made.get("lr_scheduler"):
-            raise InputError("`lr_scheduler` needs an `optimizer` beside it.")
+        self._optimizer = made.get("optimizer"), made.get("lr_scheduler")
+        self.use(self.model)
 
-    def _use_optimizer(self, optimizer: dict[str, Any], scheduler: dict[str, Any] | None) -> None:
-        if not (model := self.model):
+    def use(self, model: Any) -> None:
+        """Make this the model, with the config's optimiser."""
+        self.model, (optimizer, scheduler) = model, self._optimizer
+        if scheduler and not optimizer:
+            raise InputError("`lr_scheduler` needs an `optimizer` beside it.")
+        if not (model and optimizer):
             return
         if not model.learning_rate:
             raise InputError("`optimizer` has no effect on a model that is solved in closed form.")
@@ -138,7 +141,7 @@ class Experiment:
             for key, value in self.options.items()
             if not key.startswith("model.") and key.rpartition(".")[2] not in _INCIDENTAL
         ]
-        start = self.options.start_from and content_hash(Path(self.options.start_from))
+        start = self.options.start_from and content_hash(checkpoint_file(self.options.start_from))
         model = self._untrained
         code = code_hashes([*model.modules(), *model.every_source()])
         return digest([settings, start, code, model.identity(recordings)])

@@ -105,7 +105,7 @@ class Member:
         model, cache = self.experiment.model.predictor, self.experiment.data.cache
         refuse_overlap(model.seen, recordings, model.sources.values(), {"train", "val"}, cache)
         examples = prepare(recordings, cache, model.sources, {})
-        model.to(self.experiment.trainer.strategy.root_device).eval()
+        model.to(self.experiment.trainer.strategy.root_device)
         scored = [(e.recording.id, model.score(e, detail=True)) for e in shard(examples)]
         return gather([(name, outputs) for name, outputs in scored if outputs is not None])
 

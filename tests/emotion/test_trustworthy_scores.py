@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from support import feature_corpus, fit, regressor_config, smooth_noise, write_config, write_table
+from support import (
+    feature_corpus,
+    fit,
+    lightning,
+    regressor_config,
+    smooth_noise,
+    write_config,
+    write_table,
+)
 
 import framescore
 from emotion.demo import speech
@@ -101,7 +109,7 @@ def test_fine_tuning_keeps_what_little_data_cannot_teach(tmp_path):
     config = regressor_config(tmp_path / "c.yaml", ridge=0.01)
     first = fit(config, corpus("old", [1, 0], [1, 1]), tmp_path)
     new = corpus("newer", [1, 0.5], [0, 1], people=3, seconds=5)
-    tuned = fit(config, new, tmp_path, f"--start_from={first}")
+    tuned = lightning("fit", new, tmp_path, f"--start_from={first}") / "model.ckpt"
     scores = framescore.score(tuned, features=(np.eye(2), 10)).arousal
     np.testing.assert_allclose(scores, [1, 0.5], atol=0.03)
     assert set(framescore.load_model(first).seen) < set(framescore.load_model(tuned).seen)

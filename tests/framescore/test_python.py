@@ -88,7 +88,7 @@ def test_bad_inputs_end_in_a_message(inputs, message):
 
 def test_any_module_made_in_python_trains_and_loads(badges, tmp_path):
     def network():
-        return nn.Sequential(nn.Flatten(), nn.Linear(180, 4), nn.ReLU(), nn.Linear(4, 1))
+        return nn.Sequential(nn.Flatten(), nn.Linear(180, 4), nn.Dropout(), nn.Linear(4, 1))
 
     model, data = speechdet.AccelCNN(network=network()), framescore.WindowData(manifest=str(badges))
     with pytest.raises(InputError, match="untrained"):
@@ -99,6 +99,7 @@ def test_any_module_made_in_python_trains_and_loads(badges, tmp_path):
         framescore.load_model(path)
     loaded = framescore.load_model(path, network=network())
     pd.testing.assert_frame_equal(*(framescore.score(m, accel=badge) for m in (loaded, model)))
+    assert all(module.training for module in model.modules())  # as the Trainer left them
 
 
 def test_hyperparameters_in_a_checkpoint_import_and_resolve_nothing(badges, tmp_path, capsys):
