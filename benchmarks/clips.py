@@ -28,19 +28,28 @@ from framescore.recordings.manifest import read_manifest
 QUIET = "--trainer.enable_progress_bar=false"
 
 
-def egemaps(manifest: str, folder: str) -> None:
-    """Each clip's 88 functionals and a rescaled ridge, on the run's own folds and clips."""
-    rows = pd.read_csv(Path(folder, "segments.csv"), dtype={"id": str}).dropna(subset=DIMENSIONS)
-    if not (kept := Path(folder, "egemaps.npy")).exists():
+def functionals(manifest: str) -> pd.DataFrame:
+    """openSMILE's eGeMAPSv02 of each clip, which are kept beside the manifest."""
+    if not (kept := Path(manifest).with_suffix(".egemaps.parquet")).exists():
         import opensmile
 
         smile = opensmile.Smile(opensmile.FeatureSet.eGeMAPSv02, opensmile.FeatureLevel.Functionals)
-        files = {row.id: row.files["audio"].path for row in read_manifest(manifest)}
+        rows = read_manifest(manifest)
         sounds = (
-            soundfile.read(files[name], dtype="float32") for name in track(rows.id, "eGeMAPS")
+            soundfile.read(r.files["audio"].path, dtype="float32") for r in track(rows, "eGeMAPS")
         )
-        np.save(kept, [smile(samples, rate).ravel() for samples, rate in sounds])
-    features, speakers = np.nan_to_num(np.load(kept)), rows.subject.to_numpy()
+        values = [smile(samples, rate).ravel() for samples, rate in sounds]
+        pd.DataFrame(values, [row.id for row in rows], smile.feature_names).to_parquet(kept)
+    return pd.read_parquet(kept)
+
+
+def egemaps(manifest: str, folder: str) -> None:
+    """Each clip's 88 functionals and a rescaled ridge, on the run's own folds and clips."""
+    rows = pd.read_csv(Path(folder, "segments.csv"), dtype={"id": str}).dropna(subset=[*DIMENSIONS])
+    features, speakers = (
+        functionals(manifest).loc[rows.id].fillna(0).to_numpy(),
+        rows.subject.to_numpy(),
+    )
     for name in DIMENSIONS:
         ratings, baseline = rows[f"{name}_rating"].to_numpy(), np.zeros(len(rows))
         for test in (rows.fold.to_numpy() == fold for fold in rows.fold.unique()):

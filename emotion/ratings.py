@@ -70,8 +70,7 @@ def read_ratings(file: RoleFile, scale: Scale, one_channel: bool) -> Stream | Se
         )
         if file.role != CATEGORY_ROLE and table.is_numeric(names[0]):
             values = np.stack([table.numbers(name) for name in names], axis=1)
-            codes = [code for code in file.layout.missing or () if not isinstance(code, str)]
-            return Segments(np.where(np.isin(values, codes), np.nan, values), edges, (*names,))
+            return Segments(_without_codes(values, file), edges, (*names,))
         texts = list(table.words(names[0]))
     elif file.role == CATEGORY_ROLE:
         raise InputError(f"{file.path}: expected rows of `start,end,emotion`, or a tier of words.")
@@ -81,7 +80,12 @@ def read_ratings(file: RoleFile, scale: Scale, one_channel: bool) -> Stream | Se
         ratings = [scale.rating(text, file.role != CATEGORY_ROLE) for text in texts]
     except InputError as fault:
         raise InputError(f"{file.path}: in {file.role}, {fault}") from None
-    return Segments(np.array(ratings, float)[:, None], edges, (file.role,))
+    return Segments(_without_codes(np.array(ratings, float)[:, None], file), edges, (file.role,))
+
+
+def _without_codes(values: np.ndarray, file: RoleFile) -> np.ndarray:
+    codes = [code for code in file.layout.missing or () if not isinstance(code, str)]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ SAME_SOUND_CORRELATION = 0.9
 # Microphones that are further apart differ in waveform, but still grow loud together.
 _SAME_VOICE_CORRELATION = 0.8
 _FRAME_SECONDS, _LEAST_FRAMES = 0.05, 10
+_OWN_FRAMES, _OWN_SHARE = 20, 0.005  # so much sound on one channel alone is another voice
 _LEAST_VARIATION = 0.25  # of a level; two steady sounds that start together are not one voice
 
 
@@ -48,5 +49,13 @@ def _compare(path: Path, *_version: int) -> tuple[int, ...]:
         level.std() > _LEAST_VARIATION * level.mean() for level in levels
     )
     is_inverted = np.abs(correlations).min() >= SAME_SOUND_CORRELATION
-    is_one = is_inverted or (varies and np.corrcoef(levels).min() >= _SAME_VOICE_CORRELATION)
+    is_one = is_inverted or (varies and _grow_loud_together(levels))
     return (int(spread.argmax()),) if is_one else ()
+
+
+def _grow_loud_together(levels: np.ndarray) -> bool:
+    """Of ``(channels, frames)``. A listener's few words must not vanish behind a talker's echo."""
+    relative = levels / np.quantile(levels, 0.9, axis=1, keepdims=True).clip(1e-9)
+    alone = (relative.max(axis=0) > np.maximum(0.5, 4 * relative.min(axis=0))).sum()
+    is_rare = alone < max(_OWN_FRAMES, _OWN_SHARE * levels.shape[1])
+    return bool(is_rare and np.corrcoef(levels).min() >= _SAME_VOICE_CORRELATION)

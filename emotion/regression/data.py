@@ -145,10 +145,10 @@ def read_rated(predictor: ContextPredictor, examples: Sequence[Example]) -> Iter
                 ).values
                 gold[name] = replace(labels[name], values=labels[name].values.copy())
             targets[name] = torch.from_numpy(values).to(device)
-        recording, features = example.recording, predictor.features_of(matrix)
+        recording, (features, standardised) = example.recording, predictor.features_of(matrix)
         mask = torch.from_numpy(usable).to(device)
         rest = mask, targets, matrix.valid, gold, recording.weight
-        yield Rated(recording.id, recording.group, grid, *features, *rest)
+        yield Rated(recording.id, recording.group, grid, features, standardised, *rest)
 
 
 def context_windows(predictor: ContextPredictor, rated: Sequence[Rated]) -> Windows:

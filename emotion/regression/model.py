@@ -65,6 +65,7 @@ class ContextRegressor(Scorer):
     """
 
     uses_weights = True
+    labels_remedy = " For another rated column, add `--model.dimensions '[NAME]'`."
 
     def __init__(
         self,
@@ -133,7 +134,7 @@ class ContextRegressor(Scorer):
         medians = by_name(median_seconds, self.target.names, "median_seconds")
         self.medians = {name: _listed(choices) for name, choices in medians.items()}
         self.searches |= bool(trees) or max(map(len, self.medians.values())) > 1
-        self.rescale, self.saturate = rescale, saturate
+        self.rescale, self.saturate, self.required_labels = rescale, saturate, dimensions or ()
 
     def measure(self, examples: Sequence[Example]) -> dict[str, Any]:
         first = next(iter(examples[0].inputs.values()))
@@ -147,7 +148,7 @@ class ContextRegressor(Scorer):
         if not names or (absent := [n for n in self.predictor.dimensions or () if n not in rated]):
             wanted = listing(absent if names else self.target.names)
             raise InputError(f"No training row has ratings of {wanted}. Change `dimensions`.")
-        if self.predictor.normalise_recordings and any("clip" in rated[name] for name in names):
+        if self.predictor.normalise_recordings and _are_mostly_clips(examples, names):
             say("`normalise_recordings` is off, since it would erase what a clip's rating is of.")
             structure["has_clips"] = True
         return structure
@@ -218,7 +219,8 @@ class ContextRegressor(Scorer):
             predictor, tried if predictor.fitted else search.contexts, search.folds
         )
         curves = filter(None, map(cutter.cut, read_rated(predictor, shard(self.data.train))))
-        _require_any(rated := [*curves, *cutter.finish()])
+        rated: list[Training] = [*curves, *cutter.finish()]
+        _require_any(rated)
         held_out, self.solved_loss = solve_linear(predictor, self._standardised(rated), search)
         for name, outputs in held_out.items():
             self._calibrate(name, rated, outputs)
@@ -263,6 +265,12 @@ def _kinds_of_rating(examples: Sequence[Example]) -> dict[str, set[str]]:
                 kind = "curve" if is_curve else "clip" if labels.is_whole else "segment"
                 kinds.setdefault(name, set()).add(kind)
     return kinds
+
+
+def _are_mostly_clips(examples: Sequence[Example], names: Sequence[str]) -> bool:
+    rated = ([each for n, each in example.labels.items() if n in names] for example in examples)
+    clips = sum(all(isinstance(one, Segments) and one.is_whole for one in some) for some in rated)
+    return 2 * clips >= len(examples)
 
 
 def _require_any(rated: Sequence[Training]) -> None:

@@ -53,6 +53,8 @@ class Learner(Protocol):
     @property
     def label_sources(self) -> Mapping[str, Source]: ...
 
+    required_labels: Sequence[str]
+
     def every_source(self) -> Sequence[Source]: ...
 
     def can_learn_from(self, recording: Recording) -> bool: ...
@@ -138,6 +140,10 @@ def _check_rows(
         problem = NOTHING_TO_LEARN if models else replace(NOTHING_TO_LEARN, is_fault=False)
         findings.add(problem, f"the manifest has {listing(roles, 30) or 'no files'}")
         return
+    for model in models if len(models) == 1 else ():
+        for name in model.required_labels:
+            if not any(map(model.label_sources[name].available, rows)):
+                findings.add(NOTHING_TO_LEARN, f"the config asks for {name}, which no row has")
     if unusable := [recording.id for recording in rows if not is_usable(recording)]:
         findings.add(LEFT_OUT, listing(unusable))
     try:

@@ -16,7 +16,7 @@ TABLE_FILE = "segments.csv"
 
 def write_rated(path: Path, outcomes: Sequence[Outcome]) -> None:
     """Each rated clip's or segment's scores beside its ratings. With none, nothing is written."""
-    table = []
+    table: list[dict] = []
     for outcome in outcomes:
         who = {key: getattr(outcome.recording, key) for key in ("id", "subject", "fold")}
         rows: dict[tuple, dict] = {}

@@ -18,8 +18,8 @@ EDGES = ("start", "end")
 
 
 def with_file_roles(row: dict[str, str]) -> dict[str, str]:
-    """A row whose `file` is under the roles that its suffix suits, unless it has other inputs."""
-    if "file" not in row or any(is_role(name) and not is_label_role(name) for name in row):
+    """A row whose `file` is under the roles that its suffix suits."""
+    if "file" not in row or is_role("file"):
         return row
     suffix = stem_and_suffix(Path(row["file"]))[1]
     roles = [name for name, role in entries("roles").items() if suffix in role.suffixes]

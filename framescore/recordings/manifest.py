@@ -11,7 +11,7 @@ from pathlib import Path
 from framescore.errors import InputError, listing
 from framescore.recordings.clips import EDGES, cell_values, name_rows, with_file_roles
 from framescore.recordings.recording import Recording
-from framescore.registry import is_role, role_names
+from framescore.registry import is_label_role, is_role, role_names
 from framescore.role_files import ManifestCells, RoleFile
 from framescore.tables.reading import read_table
 from framescore.tables.table import GROUPED, plain_number
@@ -73,7 +73,9 @@ def _columns(path: Path, names: tuple[str, ...]) -> dict[str, str]:
                 f"{path}: column {name!r} would be ignored. Make it the one {near[0]!r} column, "
                 "or give it a clearly different name."
             )
-    return {old: name for old, name in columns.items() if name in (*known, "file", *EDGES)}
+    has_inputs = any(_is_file(name) and not is_label_role(name) for name in columns.values())
+    plain = EDGES if has_inputs else ("file", *EDGES)  # beside inputs, `file` is a note
+    return {old: name for old, name in columns.items() if name in (*known, *plain)}
 
 
 def _is_slip(name: str, meant: str) -> bool:
@@ -114,7 +116,7 @@ def _recording(row: dict[str, str], manifest: Path, separator: str) -> Recording
     split = row.get("split", "").lower()
     if split and split not in SPLITS:
         raise InputError(f"{name} has split {split!r}. Use train, val or test.")
-    files = {}
+    files: dict[str, RoleFile] = {}
     for role in filter(_is_file, row):
         file = manifest.parent / os.path.expanduser(row[role].replace("\\", "/"))
         offset, drift = (_number(row, f"{role}_{part}", separator) for part in ("offset", "drift"))

@@ -91,6 +91,7 @@ def scoring_experiment(args: Sequence[str], prog: str = "framescore") -> Experim
         raise InputError(
             f"{type(experiment.model).__name__} gives no scores. Use `fit` and `test`."
         )
+    experiment.model.leaves()  # a fusion's members declare their roles before the manifest is read
     return experiment
 
 

@@ -91,15 +91,16 @@ class RecordingData(LightningDataModule):
         if stage != "fit":
             return  # what may be evaluated is known only once the checkpoint is loaded
         model = self.model
+        leaves = model.leaves()  # first, since they declare the manifest's roles
         train, val = self.divide(model.can_learn_from)
         if not train:
-            leaves = model.leaves()
             inputs = listing(_roles(leaf.sources) for leaf in leaves)
             raise InputError(
                 f"{self.manifest}: no training row has both the inputs ({inputs}) "
                 f"and the labels ({_roles(leaves[0].label_sources)}) of this model."
+                + leaves[0].labels_remedy
             )
-        if any(r.weight != 1 for r in train) and not all(m.uses_weights for m in model.leaves()):
+        if any(r.weight != 1 for r in train) and not all(m.uses_weights for m in leaves):
             raise InputError("`data.corpus_weights` has no effect on this model. Remove it.")
         check_files(train + val, self.cache, model.every_source())
         refuse_copies([train, val], model.every_source(), self.cache)

@@ -82,14 +82,15 @@ class LateFusion(Scorer):
     def members(self) -> list[Member]:
         """Their configs are read only to train: a checkpoint holds the members themselves."""
         head, has_patterns = self.predictor.settings(), any("*" in name for name in self.configs)
+        # These declare their roles, which the manifest is then read by.
+        given = {n: Member(n, c, self.options.get(n, {})) for n, c in self.configs.items()}
         configs = for_each_column(self.configs, self.known_recordings() if has_patterns else [])
         if not 1 <= len(configs) <= MAX_MEMBERS:
             raise InputError(f"A fusion takes 1 to {MAX_MEMBERS} members, not {len(configs)}.")
         members = [
-            Member(
-                name,
-                self.configs[key],
-                own | self.options.get(key, {}) | self.options.get(name, {}),
+            given.get(name)
+            or Member(
+                name, self.configs[key], given[key].own_options | own | self.options.get(name, {})
             )
             for name, (key, own) in configs.items()
         ]
@@ -187,13 +188,19 @@ class LateFusion(Scorer):
     def _labelled(self, name: str) -> list[Labelled]:
         """Scores are small, so every rank holds them all and solves alike."""
         recordings = []
-        for example in self.data.train:
+        ratings = [example.labels.get(name) for example in self.data.train]
+        # A linear head can be fitted to segments' means, which are what is judged.
+        by_segment = name not in self.networks and not any(isinstance(r, Stream) for r in ratings)
+        for example, labels in zip(self.data.train, ratings, strict=True):
             if self.predictor.can_score(outputs := self._held_out.get(example.recording.id, {})):
                 grid, values, present = self.predictor.side_by_side(outputs)
                 wanted = np.full(len(grid), np.nan)
-                if (labels := example.labels.get(name)) is not None:
+                if labels and by_segment:
+                    values, present = _segment_means(labels.frames_of(grid), values, present)
+                    wanted = labels.values[:, 0]
+                elif labels is not None:
                     wanted[:] = self.target.on(labels, grid).values[:, 0]
-                recordings.append((values, present, torch.from_numpy(wanted).to(self.device)))
+                recordings.append((values, present, torch.tensor(wanted, device=self.device)))
         return recordings
 
     def solve(self) -> None:
@@ -225,3 +232,11 @@ class LateFusion(Scorer):
         return torch.stack(
             [h.loss(windows, present, targets[:, i]) for i, h in enumerate(heads)]
         ).sum()
+
+
+def _segment_means(spans: np.ndarray, values: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """Each span's mean inputs over its scored frames, and the members that scored most of those."""
+    scored = present.any(1)
+    both = torch.cat([values, present], dim=1)
+    means = torch.stack([both[a:b][scored[a:b]].mean(0) for a, b in spans]).nan_to_num()
+    return means[:, : values.shape[1]], means[:, values.shape[1] :] > 0.5

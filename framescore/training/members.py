@@ -38,7 +38,7 @@ class Member:
     """One member's config, with the ``options`` that the fusion changes in it."""
 
     def __init__(self, name: str, config: str, options: Mapping[str, Any]) -> None:
-        self.name, self.own_options = name, options
+        self.name, self.own_options = name, dict(options)
         self.experiment = Experiment.from_config(config, options)
         if not isinstance(self.experiment.model, Scorer):
             raise InputError(f"Member {name} gives no scores. Use it as an `extractor`.")

@@ -58,6 +58,8 @@ class TrainingModule(KeepsSettings, LightningModule):
     predictor: Any
     trains_forward = True  # whether ``loss`` and scoring both call ``forward``
     uses_weights = False  # whether it learns by each recording's ``weight``
+    required_labels: Sequence[str] = ()  # of ``label_sources``, those that some row must have
+    labels_remedy = ""  # for a manifest with none of them
 
     def __init__(
         self,

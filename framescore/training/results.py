@@ -57,7 +57,11 @@ def write_results(
         }
         for recording in recordings
     ]
-    run = {"model": class_path(type(model)), "protocol": protocol, "recordings": rows}
+    run: dict[str, Any] = {
+        "model": class_path(type(model)),
+        "protocol": protocol,
+        "recordings": rows,
+    }
     run["choices"] = dict(choices or {})
     write_json(folder / "run.json", run | model.target.describe_labels(recordings, cache))
     write_json(folder / "metrics.json", metrics)

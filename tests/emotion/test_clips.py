@@ -5,7 +5,7 @@ import soundfile
 import torch
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
-from support import crossval, fit, pooled, regressor_config, smooth_noise, write_table
+from support import crossval, fit, pooled, regressor_config, smooth_noise, write_config, write_table
 
 from emotion import FrontEnd
 from emotion.audio.source import read_audio
@@ -136,6 +136,16 @@ def test_weighted_corpora_give_weighted_least_squares_on_the_clips_means(tmp_pat
         fit(config, tmp_path / "m.csv", tmp_path, "--data.corpus_weights={c: 5}")
 
 
+def test_a_fusion_learns_a_column_that_only_its_members_name(tmp_path):
+    rows = clips(tmp_path, 24).assign(warmth=lambda rows: rows.level + rows.other**2)
+    members = {"features*": str(regressor_config(tmp_path / "c.yaml", dimensions=["warmth"]))}
+    config = write_config(tmp_path / "f.yaml", "framescore.LateFusion", members=members, folds=2)
+    fit(config, saved(rows, tmp_path / "m.csv"), tmp_path, "--data.validation_share=0")
+    (model,) = tmp_path.glob("*/version_0/model.ckpt")
+    means = [score(model, features=tmp_path / name).warmth.mean() for name in rows.file]
+    assert np.corrcoef(means, rows.level)[0, 1] > 0.5
+
+
 def test_curves_keep_their_delay_among_clips_and_are_reported_apart(tmp_path):
     rows, rng = clips(tmp_path).rename(columns={"level": "arousal"}), np.random.default_rng(1)
     rows["arousal"] = rows.arousal.astype(object)
@@ -165,6 +175,17 @@ def test_check_sums_up_clips_and_names_unknown_categories(tmp_path, capsys):
         run(["check", manifest])
     config = f"--config={regressor_config(tmp_path / 'c.yaml')}"
     run(["check", manifest, config, "--model.categories={pride: {arousal: 0.4}}"])
+    with pytest.raises(InputError, match="1 fault "):
+        run(
+            [
+                "check",
+                manifest,
+                config,
+                "--model.dimensions=[arousal, liking]",
+                "--model.categories={pride: null}",
+            ]
+        )
+    assert "asks for liking" in capsys.readouterr().out
     saved(rows.assign(arousal=[7, None] * 35), tmp_path / "m.csv")
     with pytest.raises(InputError, match="one scale"):
         fit(tmp_path / "c.yaml", tmp_path / "m.csv", tmp_path)
@@ -176,13 +197,16 @@ def test_two_microphones_are_one_voice_and_a_call_with_echo_is_two(tmp_path):
     far = lfilter(rng.normal(size=200) / 30, 1, voice) + rng.normal(size=len(time)) / 300
     first, second = voice * (time % 4 < 2), voice * (time % 4 >= 2)
     files = {"phone": [far, voice], "call": [first + 0.3 * second, second + 0.3 * first]}
+    talk, brief = np.tile(voice, 15), np.arange(15 * len(time)) < 20000
+    echo = 0.4 * np.roll(talk * ~brief, 80)
+    files["lecture"] = [talk * ~brief, echo + talk * brief]
     for name, channels in files.items():
         soundfile.write(tmp_path / f"{name}.wav", np.transpose(channels), 8000, "FLOAT")
-    phone, call = (Recording.of_files(name, audio=tmp_path / f"{name}.wav") for name in files)
+    phone, *calls = (Recording.of_files(name, audio=tmp_path / f"{name}.wav") for name in files)
     assert FrontEnd().parts(phone) == [phone]
     heard = np.concatenate(list(read_audio(phone.files["audio"], 8000)))
     np.testing.assert_allclose(heard, voice, atol=1e-6)
-    assert len(FrontEnd().parts(call)) == 2
+    assert [len(FrontEnd().parts(call)) for call in calls] == [2, 2]
 
 
 def test_cremad_is_rated_by_the_votes_on_the_voice_and_banglaser_by_its_names(tmp_path):
