@@ -191,7 +191,7 @@ def film(
     clock = gaussian_filter1d(
         np.where(speaking, 1, min(1, log_uniform(rng, 0.2, 1.6))), rate / 3
     ).cumsum()
-    liveliness = log_uniform(rng, 0.25, 1.8)
+    liveliness = log_uniform(rng, 0.2, 1.6)
     yaws = np.clip(rng.uniform(-0.8, 0.8) + restless(0.7, 0.12, 0.05), -1.1, 1.1)
     pitches = np.clip(rng.normal(0, 0.1) + restless(0.2, 0.25, 0.05), -0.5, 0.5)
     rolls = rng.normal(0, 0.1) + restless(0.15, 0.04, 0.03)
@@ -225,7 +225,7 @@ def film(
         255 * np.linspace(0, 1, 256) ** log_uniform(rng, 0.6, 1.8) * rng.uniform(0.4, 1)
     ).astype("u1")
     grain = (
-        rng.normal(0, log_uniform(rng, 0.3, 4), (2 * pixels, 2 * pixels, 1))
+        rng.normal(0, log_uniform(rng, 0.1, 3), (2 * pixels, 2 * pixels, 1))
         .astype("f4")
         .repeat(3, 2)
     )
@@ -274,7 +274,7 @@ def simulate(
     pictures = film(
         cut_out(frames, faces[0], 2 * int(log_uniform(rng, 40, 100))), places, speaking, rate, rng
     )
-    write_video(out.with_suffix(".mp4"), pictures, rate, crf=int(rng.integers(16, 32)))
+    write_video(out.with_suffix(".mp4"), pictures, rate, crf=int(rng.integers(10, 29)))
     turns = "".join(f"{a:.3f},{b:.3f}\n" for a, b in stretches(speaking) / rate)
     write_text(out.with_suffix(".csv"), "start,end\n" + turns)
     return True
