@@ -87,7 +87,7 @@ def peer_seconds(peer, video, marked):
 
 
 def report_memory(model, path, folder):
-    """The peak on one scene, repeated for 1 and for 10 minutes, so with many cuts and ids."""
+    """The peak on one scene, repeated for 1 and for 10 minutes."""
     for minutes in (1, 10):
         with av.open(path) as source, av.open(long := folder / f"{minutes}.mp4", "w") as copy:
             stream = copy.add_stream_from_template(video := source.streams.video[0])

@@ -41,7 +41,7 @@ def save_timeline(
             )
             panel.set(ylim=(-0.05, 1.05), yticks=[0, 1])
     figure.legend(
-        *rows[0, 1].get_legend_handles_labels(), loc="upper right", ncols=2, frameon=False
+        *rows[0, 1].get_legend_handles_labels(), loc="outside lower right", ncols=2, frameon=False
     )
     if any(scores.values()):
         rows[0, 1].set_xlim(*map(float, hull(filter(None, scores.values()))))

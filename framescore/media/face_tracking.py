@@ -1,6 +1,7 @@
 """Follow faces through one shot, from a few pictures a second."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -56,22 +57,30 @@ class ShotTracker:
     def __init__(self, detector: FaceDetector) -> None:
         self._detector = detector
         self._tracks: list[Track] = []
-        self._recent: deque[Look] = deque(maxlen=round(_FINE_SECONDS / LOOK_SECONDS) + 2)
+        # Frames are kept as decoded: kept pictures would be larger, and fragment the heap.
+        self._recent: deque[tuple[int, Callable[[], np.ndarray]]] = deque(
+            maxlen=round(_FINE_SECONDS / LOOK_SECONDS) + 2
+        )
         self._coarse_seconds = self._fine_seconds = -np.inf
         self._looks = 0
 
-    def push(self, look: Look, is_last: bool = False) -> None:
-        """Take the next picture. The shot's last is always searched."""
+    def push(
+        self, number: int, seconds: float, picture: Callable[[], np.ndarray], is_last: bool
+    ) -> None:
+        """Take the next frame, with a function that gives its picture. The last is searched."""
+        look = Look(number, seconds, picture())
         known = [t for t in self._tracks if look.seconds - t.seconds <= _MEMORY_SECONDS]
         sought = [t for t in known if look.seconds - t.seconds <= _SEEK_SECONDS]
         faces = np.empty((0, COLUMNS), complex)
         for track in sought:
-            faces = self._add_close_up(faces, look, track.expected(look.seconds), track.face)
-        previous = self._recent[-1].number if self._recent else None
+            faces = self._add_close_up(
+                faces, look.picture, track.expected(look.seconds), track.face
+            )
+        previous = self._recent[-1][0] if self._recent else None
         is_one_lost = len(faces) < sum(previous in track.faces for track in sought)
         for face in self._search(look, is_last, is_one_lost):
             if not _coincide(faces, face).any():
-                faces = self._add_close_up(faces, look, face[CENTRE], face)
+                faces = self._add_close_up(faces, look.picture, face[CENTRE], face)
         colours = [_colours(look.picture, face) for face in faces]
         owners = _assign(known, faces, colours, look.seconds)
         for index, face in enumerate(faces):
@@ -80,7 +89,7 @@ class ShotTracker:
             elif face[SCORE].real >= _START_SCORE:
                 self._tracks.append(Track(colours[index], look.seconds, face))
                 self._extend(self._tracks[-1], look, face, colours[index])
-        self._recent.append(look)
+        self._recent.append((number, picture))
         self._looks += 1
 
     def people(self) -> list[dict[int, np.ndarray]]:
@@ -105,10 +114,10 @@ class ShotTracker:
         ]
 
     def _add_close_up(
-        self, faces: np.ndarray, look: Look, centre: complex, like: np.ndarray
+        self, faces: np.ndarray, picture: np.ndarray, centre: complex, like: np.ndarray
     ) -> np.ndarray:
         """Add the face that is nearest a place, unless it is there already."""
-        near = self._detector.close_up(look.picture, centre, float(side_of(like)))
+        near = self._detector.close_up(picture, centre, float(side_of(like)))
         if not len(near):
             return faces
         face = near[np.abs(near[:, CENTRE] - centre).argmin()]
@@ -119,16 +128,16 @@ class ShotTracker:
             track.velocity = (track.velocity + (face[CENTRE] - track.face[CENTRE]) / elapsed) / 2
         track.colours = 0.8 * track.colours + 0.2 * colours
         track.seconds, track.face, track.faces[look.number] = look.seconds, face, face
-        for earlier in reversed(self._recent):
-            if earlier.number in track.faces:
+        for number, picture in reversed(self._recent):
+            if number in track.faces:
                 break
-            others = [t.faces[earlier.number] for t in self._tracks if earlier.number in t.faces]
+            others = [t.faces[number] for t in self._tracks if number in t.faces]
             faces = self._add_close_up(
-                np.reshape(others, (-1, COLUMNS)), earlier, face[CENTRE], face
+                np.reshape(others, (-1, COLUMNS)), picture(), face[CENTRE], face
             )
             if len(faces) == len(others):
                 break
-            face = track.faces[earlier.number] = faces[-1]
+            face = track.faces[number] = faces[-1]
 
 
 def _coincide(faces: np.ndarray, face: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from framescore.files import atomic, content_hash
 from framescore.media.face_detector import CENTRE, FaceDetector, squares_around
-from framescore.media.face_tracking import LOOK_SECONDS, Look, ShotTracker
+from framescore.media.face_tracking import LOOK_SECONDS, ShotTracker
 from framescore.media.video import CutDetector, Video
 from framescore.progress import track
 
@@ -72,7 +72,7 @@ def _shots(video: Video) -> Iterator[list[dict[int, np.ndarray]]]:
     )
     for (number, frame, _), (*_, is_last) in pairwise(chain(marked, [(0, None, True)])):
         if (seconds := video.timestamps[number]) >= due or is_last:
-            tracker.push(Look(number, seconds, video.picture(frame, "bgr24")), is_last)
+            tracker.push(number, seconds, partial(video.picture, frame, "bgr24"), is_last)
             due = seconds + LOOK_SECONDS - 1e-3
         if is_last:
             yield tracker.people()

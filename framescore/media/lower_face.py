@@ -83,11 +83,12 @@ def _head_motion(before: np.ndarray, after: np.ndarray) -> tuple[complex, comple
     usable = weights = found[:, 0].astype(float)
     if usable.sum() < 4:
         return None
-    for _ in range(3):
+    for rounds_left in (2, 1, 0):
         weights = weights / weights.sum()
         middle, target = weights @ _RIGID, weights @ targets
         spokes = _RIGID - middle
         gain = (weights * spokes.conj()) @ (targets - target) / (weights @ np.abs(spokes) ** 2)
-        errors = np.abs(gain * spokes + target - targets)
-        weights = usable / (1 + (errors / (weights @ errors + 1e-4)) ** 2)
+        if rounds_left:
+            errors = np.abs(gain * spokes + target - targets)
+            weights = usable / (1 + (errors / (weights @ errors + 1e-4)) ** 2)
     return (gain, target - gain * middle) if abs(gain - 1) < 0.2 else None

@@ -15,7 +15,7 @@ from framescore.progress import track
 
 _MAX_PIXELS = 1280
 _THUMBNAIL = (96, 96)
-_PLAIN, _ACTIVE = (235, 235, 235), (40, 230, 80)
+_PLAIN, _ACTIVE = (255, 190, 60), (40, 230, 80)
 
 
 class Overlay(NamedTuple):

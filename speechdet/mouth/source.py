@@ -35,7 +35,8 @@ class MouthMotion(VideoSource):
     find_faces: bool = True
 
     def parts(self, recording: Recording) -> list[Recording]:
-        _open(recording)  # a video that is too slow is refused before it is searched
+        if self.finds_people(recording):
+            _open(recording)  # a video that is too slow is refused before it is searched
         return super().parts(recording)
 
     def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream]]:
