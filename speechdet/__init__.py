@@ -1,6 +1,8 @@
 """Who is speaking, from body-worn acceleration and video."""
 
-from framescore.registry import Extraction, Plugin, Role
+from pathlib import Path
+
+from framescore.registry import Extraction, Plugin, Role, ShippedModel
 
 PLUGIN = Plugin(
     __name__,
@@ -40,5 +42,11 @@ PLUGIN = Plugin(
     },
     papers={"speechdet": "speechdet.paper:PAPER"},
     demos={"speechdet": "speechdet.demo.corpus:DEMO"},
+    models={
+        "face-speaking": ShippedModel(
+            Path(__file__).parent / "models" / "face-speaking.ckpt",
+            "who speaks when in an ordinary video, from the faces alone",
+        )
+    },
 )
 __getattr__, __dir__, __all__ = PLUGIN.lazy_attributes()
