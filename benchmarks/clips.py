@@ -9,6 +9,9 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +27,10 @@ from framescore.evaluation.metrics import format_estimate
 from framescore.evaluation.statistics import estimate, jackknife_ccc
 from framescore.progress import track
 from framescore.recordings.manifest import read_manifest
+from framescore.recordings.recording import Recording
+from framescore.recordings.source import Source
+from framescore.registry import Role, declare_roles
+from framescore.stream import Stream
 
 QUIET = "--trainer.enable_progress_bar=false"
 
@@ -111,21 +118,33 @@ def emodb(*forms: str) -> None:
             run(["crossval", "--config=emotion/audio", *options])
 
 
+@dataclass(frozen=True)
+class Arrays(Source):
+    """Features from .npy files, so that the time is the framework's and not a parser's."""
+
+    roles = ("array",)
+
+    def read(self, recording: Recording) -> Iterator[Stream]:
+        yield Stream(np.load(recording.files["array"].path), Fraction(10))
+
+
+declare_roles(Arrays.roles, like=Role(is_slow=True))
+
+
 def many(*counts: str) -> None:
     """Simulated clips of 3 s with 24 features, each its own subject: half to fit, half to test."""
     for count in map(int, counts):
         with TemporaryDirectory() as scratch:
             rng, rows = np.random.default_rng(0), []
-            header = ",".join(["time", *(f"f{number}" for number in range(24))])
             for number in range(count):
-                level, path = rng.normal(size=24), Path(scratch, f"{number}.csv")
-                table = np.c_[np.arange(30) / 10, level + rng.normal(size=(30, 24))]
-                np.savetxt(path, table, "%.2f", ",", header=header, comments="")
+                level, path = rng.normal(size=24), Path(scratch, f"{number}.npy")
+                np.save(path, np.float32(level + rng.normal(size=(30, 24))))
                 rows.append([path, number, ("train", "test")[number % 2], *level[:2]])
-            columns = ["file", "speaker", "split", *DIMENSIONS]
+            columns = ["array", "speaker", "split", *DIMENSIONS]
             pd.DataFrame(rows, columns=columns).to_csv(f"{scratch}/clips.txt", index=False)
             common = [f"--data.manifest={scratch}/clips.txt", f"--data.cache_dir={scratch}/cache"]
             common += ["--config=emotion/features", f"--trainer.default_root_dir={scratch}", QUIET]
+            common.append("--model.source=benchmarks.clips.Arrays")
             for command in (["fit"], ["test", "--ckpt_path=last"]):
                 child = subprocess.Popen([sys.executable, "-m", "framescore", *command, *common])
                 _, status, used = os.wait4(child.pid, 0)
