@@ -70,7 +70,8 @@ def _shots(video: Video) -> Iterator[list[dict[int, np.ndarray]]]:
     marked: Iterator[tuple[int, Any, bool]] = (
         (number, frame, cuts.is_cut(video.picture(frame, "luma"))) for number, frame in frames
     )
-    for (number, frame, _), (*_, is_last) in pairwise(chain(marked, [(0, None, True)])):
+    end: tuple[int, Any, bool] = (0, None, True)
+    for (number, frame, _), (*_, is_last) in pairwise(chain(marked, [end])):
         if (seconds := video.timestamps[number]) >= due or is_last:
             tracker.push(number, seconds, partial(video.picture, frame, "bgr24"), is_last)
             due = seconds + LOOK_SECONDS - 1e-3
