@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from framescore.errors import InputError, listing
@@ -13,7 +14,9 @@ from framescore.recordings.source import Source
 from framescore.registry import is_label_role
 from framescore.specs import digest
 
-_noted_fingerprints: set[str] = set()  # of the models whose recurring names have been pointed out
+HEARD = "heard"  # the use of a recording that was learned from with no labels
+
+_noted_fingerprints: set[str] = set()  # of the models on which a note has been printed
 
 
 def _with_fingerprints(
@@ -44,12 +47,11 @@ def _file_fingerprints(
 def record(
     recordings: Iterable[Recording], sources: Collection[Source], use: str, cache: Cache
 ) -> list[Seen]:
-    """What a checkpoint keeps of these recordings. One that identifies nobody keeps its name."""
-    return [
-        Seen(recording.subject, recording.group, use, fingerprint)
-        for recording, found in _with_fingerprints(recordings, sources, cache)
-        for fingerprint in found or [""]
-    ]
+    """What a checkpoint keeps of these recordings, by subject, as many entries load slowly."""
+    subjects: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for recording, found in _with_fingerprints(recordings, sources, cache):
+        subjects[recording.subject, recording.group] += found
+    return [Seen(*names, use, " ".join(found)) for names, found in subjects.items()]
 
 
 def _matches(
@@ -57,7 +59,8 @@ def _matches(
 ) -> list[tuple[Recording, Seen]]:
     index = FingerprintIndex[Seen]()
     for entry in seen:
-        index.add(entry.fingerprint, entry.subject, entry)
+        for fingerprint in entry.fingerprint.split():
+            index.add(fingerprint, entry.subject, entry)
     return [
         (recording, entry)
         for recording, found in _with_fingerprints(recordings, sources, cache)
@@ -86,10 +89,11 @@ def refuse_overlap(
     uses: Collection[str],
     cache: Cache,
 ) -> None:
-    """Raise InputError for any ``overlap``. Where only subjects' names match, say so."""
+    """Raise InputError for any ``overlap``. Note recurring names, and voices that were heard."""
     used = [entry for entry in seen if entry.use in uses]
     fitted = "fitted or validated" if "val" in uses else "fitted"
     if not (matches := _matches(used, recordings, sources, cache)):
+        _note_heard([entry for entry in seen if entry.use == HEARD], recordings, sources, cache)
         return _note_recurring_names(used, recordings, fitted)
     groups = {recording.group for recording, _ in matches}
     subjects = dict.fromkeys(r.subject for r in recordings if r.group in groups)
@@ -102,20 +106,40 @@ def refuse_overlap(
     )
 
 
+def _note_heard(
+    heard: Sequence[Seen],
+    recordings: Sequence[Recording],
+    sources: Collection[Source],
+    cache: Cache,
+) -> None:
+    if not heard or not (matches := _matches(heard, recordings, sources, cache)):
+        return
+    subjects = dict.fromkeys(recording.subject for recording, _ in matches)
+    _say_once(
+        heard,
+        f"The model's extractor heard subject {listing(subjects)} in training, without labels. "
+        "No label leaks, but scores on voices that are new to it may be lower.",
+    )
+
+
 def _note_recurring_names(
     seen: Sequence[Seen], recordings: Sequence[Recording], fitted: str
 ) -> None:
-    """Once for all the models that have training data in common, as those of folds do."""
     known = {entry.subject for entry in seen}
     if not (names := dict.fromkeys(r.subject for r in recordings if r.subject in known)):
         return
+    _say_once(
+        seen,
+        f"The model was {fitted} on other recordings of a subject named {listing(names)}. They "
+        "are taken for other people; if they are the same, these scores flatter it.",
+    )
+
+
+def _say_once(seen: Sequence[Seen], note: str) -> None:
+    """Once for all the models that have training data in common, as those of folds do."""
     own = {entry.fingerprint for entry in seen}
     if _noted_fingerprints.isdisjoint(own) and os.environ.get("LOCAL_RANK", "0") == "0":
-        print(
-            f"The model was {fitted} on other recordings of a subject named {listing(names)}. They "
-            "are taken for other people; if they are the same, these scores flatter it.",
-            file=sys.stderr,
-        )
+        print(note, file=sys.stderr)
     _noted_fingerprints.update(own)
 
 

@@ -60,7 +60,10 @@ class Recording:
 
 @dataclass(frozen=True)
 class Seen:
-    """One input of one recording, used to ``"train"`` or to validate (``"val"``)."""
+    """One subject's inputs, used to ``"train"``, to validate (``"val"``) or only ``"heard"``.
+
+    ``fingerprint`` holds those of any number of inputs, with spaces between.
+    """
 
     subject: str
     group: str
