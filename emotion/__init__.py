@@ -1,11 +1,19 @@
 """Continuous arousal and valence, from audio, faces and physiology."""
 
+from pathlib import Path
+
 from framescore.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
-from framescore.registry import Extraction, Plugin, Role
+from framescore.registry import Extraction, Plugin, Role, ShippedModel
 
 QUALITIES = ("arousal", "valence", "dominance", "engagement", "liking")  # need no config
 RATING = Role(is_label=True, describe="emotion.corpora.readers:gold", in_cells=True)
 RATERS = Role(is_label=True, describe="emotion.corpora.readers:raters", in_cells=True)
+
+_MODELS = {
+    "voice-emotion": "arousal and valence from speech",
+    "voice-emotion-large": "the same, more accurate and slower; needs the `transformers` extra",
+    "multilingual": "a bottleneck extractor of speech, for `--model.extractor` and `extract`",
+}
 
 PLUGIN = Plugin(
     __name__,
@@ -14,6 +22,7 @@ PLUGIN = Plugin(
         "emotion.bottleneck.source:BottleneckFeatures",
         "emotion.bottleneck.stacked:BottleneckNetwork",
         "emotion.regression.model:ContextRegressor",
+        "emotion.bottleneck.distilled:DistilledBottleneck",
         "emotion.features.ecg:EcgFeatures",
         "emotion.features.eda:EdaFeatures",
         "emotion.acoustic.egemaps:EGeMAPS",
@@ -25,6 +34,8 @@ PLUGIN = Plugin(
         "emotion.acoustic.live:LiveAcousticStatistics",
         "emotion.regression.predictor:NetworkPredictor",
         "emotion.bottleneck.data:PhoneData",
+        "emotion.pooled.predictor:PooledPredictor",
+        "emotion.pooled.model:PooledRegressor",
         "emotion.ratings:Ratings",
         "emotion.acoustic.encoder:SpeechEncoder",
         "emotion.bottleneck.model:StackedBottleneck",
@@ -68,5 +79,9 @@ PLUGIN = Plugin(
     },
     papers={"emotion": "emotion.paper:PAPER"},
     demos={"emotion": "emotion.demo.corpus:DEMO"},
+    models={
+        name: ShippedModel(Path(__file__).parent / "models" / f"{name}.ckpt", summary)
+        for name, summary in _MODELS.items()
+    },
 )
 __getattr__, __dir__, __all__ = PLUGIN.lazy_attributes()

@@ -28,6 +28,8 @@ SMALLER = {
         "model.options": {"accel": {"trainer.max_epochs": 1}, "video": SMALL_MIXTURE},
     },
     "emotion/bottleneck": SMALL_EXTRACTOR,
+    "emotion/distilled": SMALL_EXTRACTOR | {"model.teacher": "emotion.FrontEnd"},
+    "emotion/voice": {"trainer.max_epochs": 1, "model.degraded_copies": 0},
     "emotion/fusion": {"model.folds": 2},
 }
 

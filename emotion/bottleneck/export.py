@@ -7,12 +7,13 @@ from emotion.bottleneck.source import BottleneckFeatures
 from emotion.export import Format, export_features
 from framescore.files import content_hash
 from framescore.recordings.recording import Recording
+from framescore.shipped import checkpoint_file
 
 
 def extract_bottleneck(
     recordings: list[Recording],
     out: Path,
-    extractor: str,
+    extractor: str = "multilingual",
     format: Format = "npy",
     rate_hz: float = 100.0,
     int8: bool = True,
@@ -22,16 +23,16 @@ def extract_bottleneck(
     Args:
         recordings: Audio files. Each channel is written on its own.
         out: The folder to write to.
-        extractor: The model.ckpt from a `fit` of emotion/bottleneck.
+        extractor: `multilingual`, or the model.ckpt from a `fit` of emotion/bottleneck.
         format: NumPy arrays, HTK parameter files or Kaldi archives.
         rate_hz: Frames a second, up to 100.
         int8: Use 8-bit integers for the largest layers, where the processor is quicker at them.
     """
-    content = content_hash(Path(extractor)) if Path(extractor).is_file() else None
+    content = content_hash(checkpoint_file(extractor))
     export_features(_loaded(extractor, content, rate_hz, int8), recordings, out, format)
 
 
 @lru_cache(maxsize=1)
-def _loaded(extractor: str, _content: str | None, rate_hz: float, int8: bool) -> BottleneckFeatures:
+def _loaded(extractor: str, _content: str, rate_hz: float, int8: bool) -> BottleneckFeatures:
     """`extract` calls once for each recording, and loading takes longer than a short one."""
     return BottleneckFeatures(extractor, rate_hz, int8)

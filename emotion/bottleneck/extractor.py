@@ -33,7 +33,7 @@ class Extractor:
         self._basis = hamming_dct(CONTEXT_FRAMES, COEFFICIENTS).float()
 
     def __call__(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Chunks of ``(frames, bottleneck_units)``, from the front end's without the side mean.
+        """Chunks of ``(frames, bottleneck_units)``, from the normalised front end's.
 
         The result is the same to the last bit, however the input is cut.
         """

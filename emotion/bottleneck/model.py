@@ -114,7 +114,8 @@ class StackedBottleneck(TrainingModule):
         network = self.predictor
         while network.phase < due:
             network.phase += 1
-            if not (standardise := network.learning.standardise).mean.any():  # never yet fitted
+            standardise = network.learning.standardise
+            if not (self.adapt_from or standardise.mean.any()):  # never yet fitted
                 moments, batches = standardise.moments(), self.data.batches()
                 for frames in batches.sample(_STANDARDISING_PIECES):  # type: ignore[attr-defined]
                     moments.add(network.stage_inputs(frames.to(self.device)))

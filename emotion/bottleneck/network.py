@@ -12,6 +12,7 @@ from framescore.predictors.projection import Projection
 
 # The second stage reads the first one's bottleneck this many frames from its own.
 OFFSETS = (-10, -5, 0, 5, 10)
+STEP = 5  # so features at every fifth frame need the first stage only there
 FIRST_REACH, SECOND_REACH = CONTEXT_FRAMES // 2, OFFSETS[-1]
 REACH = FIRST_REACH + SECOND_REACH
 
@@ -56,8 +57,20 @@ class Encoder(nn.Module):
         return weights
 
 
-class PhoneHead(nn.Module):
-    """From a bottleneck to one softmax block for each language.
+class Head(nn.Module):
+    """One hidden layer, from ``(frames, inputs)`` to ``(frames, outputs)``."""
+
+    def __init__(self, inputs: int, hidden_units: int, outputs: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(inputs, hidden_units)
+        self.output = nn.Linear(hidden_units, outputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.output(_sigmoid(self.hidden(inputs)))
+
+
+class PhoneHead(Head):
+    """From a bottleneck to the logits of one softmax block for each language.
 
     Args:
         bottleneck_units: The size of its input.
@@ -68,16 +81,10 @@ class PhoneHead(nn.Module):
     languages: Tensor
 
     def __init__(self, bottleneck_units: int, hidden_units: int, block_sizes: Sequence[int]):
-        super().__init__()
-        self.hidden = nn.Linear(bottleneck_units, hidden_units)
-        self.output = nn.Linear(hidden_units, sum(block_sizes))
+        super().__init__(bottleneck_units, hidden_units, sum(block_sizes))
         languages = torch.repeat_interleave(torch.tensor(block_sizes))
         # Floats, since weight averaging would round an integer down.
         self.register_buffer("languages", languages.float(), persistent=False)
-
-    def forward(self, bottleneck: Tensor) -> Tensor:
-        """Logits ``(frames, classes)``, of every language."""
-        return self.output(_sigmoid(self.hidden(bottleneck)))
 
     def within(self, logits: Tensor, language: Tensor | int) -> Tensor:
         """Logits at minus infinity outside one language's block, or those of ``(frames, 1)``."""
@@ -102,6 +109,19 @@ def stack_offsets(padded: Tensor) -> Tensor:
     """The second stage's inputs ``(frames, 5 * units)``, from ``(10 + frames + 10, units)``."""
     frames = len(padded) - 2 * SECOND_REACH
     return torch.cat([padded[SECOND_REACH + offset :][:frames] for offset in OFFSETS], dim=1)
+
+
+def stack_steps(steps: Tensor, pieces: Tensor) -> Tensor:
+    """`stack_frames` for every `STEP`-th frame, of pieces that lie end to end.
+
+    Args:
+        steps: ``(rows, units)``.
+        pieces: ``(rows,)``, ascending: each row's piece, whose edge rows are repeated.
+    """
+    first, stop = (torch.searchsorted(pieces, pieces, right=side) for side in (False, True))
+    rows = torch.arange(len(steps))[:, None] + torch.tensor(OFFSETS) // STEP
+    rows = rows.to(pieces).clamp(first[:, None], stop[:, None] - 1)
+    return functional.embedding(rows, steps).flatten(1)
 
 
 def stack_frames(frames: Tensor) -> Tensor:

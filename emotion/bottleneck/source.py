@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from emotion.audio.source import AudioSource
 from emotion.bottleneck.extractor import Extractor
-from emotion.bottleneck.stacked import load_trained
+from emotion.bottleneck.stacked import FRONT_ENDS, load_trained
 from emotion.frontend.source import FrontEnd
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
 from framescore.chunks import padded_tiles
@@ -30,8 +30,8 @@ class BottleneckFeatures(AudioSource):
     """The second bottleneck of a trained StackedBottleneck.
 
     Args:
-        extractor: Its model.ckpt. The layers that are needed are embedded, so the file is not
-            needed again.
+        extractor: `multilingual`, or a model.ckpt. The layers that are needed are embedded, so the
+            file is not needed again.
         rate_hz: Frames a second, from 1 to 100. Below 100 they are filtered, and start at 0 s.
         int8: Use 8-bit integers for the largest layers, where the processor is quicker at them.
     """
@@ -51,11 +51,14 @@ class BottleneckFeatures(AudioSource):
         if not isinstance(self.extractor, dict):
             model = load_trained(self.extractor)
             seen = [asdict(entry) for entry in model.seen]
-            object.__setattr__(self, "extractor", {"state_dict": model.extractor(), "seen": seen})
+            embedded = {"state_dict": model.extractor(), "seen": seen}
+            object.__setattr__(
+                self, "extractor", embedded | {"subtract": model.settings()["subtract"]}
+            )
 
     @property
     def _embedded(self) -> Any:
-        return self.extractor
+        return {"subtract": "mean"} | cast(dict, self.extractor)
 
     @cached_property
     def _network(self) -> Extractor:
@@ -65,7 +68,7 @@ class BottleneckFeatures(AudioSource):
         return [Seen(**entry) for entry in self._embedded["seen"]]
 
     def read(self, recording: Recording) -> Iterator[Stream]:
-        front_end = FrontEnd(subtract_mean=True).read(recording)
+        front_end = FRONT_ENDS[self._embedded["subtract"]].read(recording)
         features = self._network(chunk.values for chunk in front_end)
         yield from at_rate(features, fraction(self.rate_hz))
 

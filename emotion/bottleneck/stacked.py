@@ -1,11 +1,20 @@
 """Both stages of the bottleneck network, as a checkpoint holds them."""
 
 from pathlib import Path
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from emotion.bottleneck.network import OFFSETS, Encoder, PhoneHead, stack_frames
+from emotion.bottleneck.network import (
+    OFFSETS,
+    STEP,
+    Encoder,
+    Head,
+    PhoneHead,
+    stack_frames,
+    stack_steps,
+)
 from emotion.bottleneck.schedule import Phase
 from emotion.frontend.features import NAMES
 from emotion.frontend.source import FrontEnd
@@ -13,18 +22,21 @@ from emotion.frontend.spectra import BANDS
 from emotion.frontend.stacking import COEFFICIENTS, stack_front_end
 from framescore.errors import InputError
 from framescore.predictors.checkpoint import load_model
+from framescore.predictors.projection import Projection
 from framescore.predictors.stored import StoredModel
 
+FRONT_ENDS = {"mean": FrontEnd(subtract_mean=True), "level": FrontEnd(subtract_level=True)}
 _MOST_UNITS = 16_384
 
 
 class BottleneckNetwork(StoredModel):
-    """Two networks that name phones. The second reads the first one's bottleneck over 21 frames.
+    """Two networks, of which the second reads the first one's bottleneck over 21 frames.
 
     Args:
         hidden_units: Of each sigmoid layer.
         bottleneck_units: The number of features.
         pitch: Use the 13 pitch features beside the 24 filter-bank energies.
+        subtract: From the front end: the recording's `mean` over speech, or only the local `level`.
 
     Attributes:
         phase: The `Phase` that its training has reached.
@@ -33,25 +45,43 @@ class BottleneckNetwork(StoredModel):
     chosen = (*StoredModel.chosen, "phase")
 
     def __init__(
-        self, hidden_units: int = 1500, bottleneck_units: int = 80, pitch: bool = True
+        self,
+        hidden_units: int = 1500,
+        bottleneck_units: int = 80,
+        pitch: bool = True,
+        subtract: Literal["mean", "level"] = "mean",
     ) -> None:
-        super().__init__({"front_end": FrontEnd(subtract_mean=True)})
+        super().__init__({"front_end": FRONT_ENDS[subtract]})
         if not all(1 <= units <= _MOST_UNITS for units in (hidden_units, bottleneck_units)):
             raise InputError(f"`hidden_units` and `bottleneck_units` must be 1 to {_MOST_UNITS}.")
         self.hidden_units, self.bottleneck_units = hidden_units, bottleneck_units
         self.channels, self.phase = len(NAMES) if pitch else BANDS, int(Phase.UNTRAINED)
 
     def build(self) -> None:
-        sizes = list(map(len, self.structure["classes"].values()))
+        """The stages, and the heads for ``structure``'s phone `classes` or its `teacher`."""
         hidden, narrow = self.hidden_units, self.bottleneck_units
         self.first = Encoder(self.channels * COEFFICIENTS, hidden, narrow)
         self.second = Encoder(len(OFFSETS) * narrow, hidden, narrow)
-        self.first_head, self.second_head = (PhoneHead(narrow, hidden, sizes) for _ in range(2))
+        if sizes := list(map(len, self.structure.get("classes", {}).values())):
+            self.first_head = PhoneHead(narrow, hidden, sizes)
+            self.second_head: Any = PhoneHead(narrow, hidden, sizes)
+        elif teacher := self.structure.get("teacher"):
+            self.targets = Projection(teacher["channels"], teacher["components"])
+            self.second_head = Head(narrow, hidden, self.targets.outputs)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """Each stage's bottleneck ``(frames, units)``, from ``(frames, 37)`` less the side mean."""
+        """Each stage's bottleneck ``(frames, units)``, from its source's ``(frames, 37)``."""
         first = self.first(self.first.standardise(stack_front_end(frames[:, : self.channels])))
         return first, self.second(self.second.standardise(stack_frames(first)))
+
+    def step_inputs(self, frames: Tensor) -> Tensor:
+        """The first stage's inputs at every `STEP`-th of consecutive ``(frames, 37)``."""
+        return stack_front_end(frames[:, : self.channels], STEP)
+
+    def step_features(self, inputs: Tensor, pieces: Tensor) -> Tensor:
+        """The second bottleneck from `step_inputs`, with ``(rows,)`` that number their pieces."""
+        first = self.first(self.first.standardise(inputs))
+        return self.second(self.second.standardise(stack_steps(first, pieces)))
 
     @property
     def learning(self) -> Encoder:

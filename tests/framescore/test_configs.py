@@ -39,7 +39,7 @@ def test_a_default_config_trains_and_its_checkpoint_scores_raw_files(preset, cor
     model = shutil.move(fit(preset, manifest, tmp_path / "runs", *args), tmp_path)
     shutil.rmtree(tmp_path / "runs")
     one = edited(manifest, tmp_path / "one.csv", lambda rows: rows[:1].assign(id="a"))
-    if preset == "emotion/bottleneck":
+    if preset in ("emotion/bottleneck", "emotion/distilled"):
         run(
             [
                 "extract",

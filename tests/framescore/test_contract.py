@@ -35,6 +35,7 @@ VIDEO = {"source": speechdet.Trajectories(rate_hz=10), "components": 2, "pca_dim
 VIDEO |= {"mirror": True, "cells": [[-0.5, 0.5], [-1, 1]], "rate_weight": 0.5, "costs": [1]}
 RATED = {"source": emotion.FeatureTable(), "dimensions": ["arousal"], "rescale": True}
 RATED |= {"context_seconds": 0.5, "delay_seconds": 0.7}
+POOLED = {"source": emotion.FeatureTable(), "dimensions": ["arousal"], "learning_rate": 0.01}
 # For each: the class, its settings, its corpus and its batch size.
 MODELS = {
     "cnn": (speechdet.AccelCNN, CNN | {"trees": 5}, "speaking", 16),
@@ -44,6 +45,7 @@ MODELS = {
     "mouth": (speechdet.MouthCNN, {"source": speechdet.MouthMotion(False), "gain": 0}, "faces", 2),
     "linear": (emotion.ContextRegressor, RATED | {"trees": 5}, "rated", 64),
     "network": (emotion.ContextRegressor, RATED | {"hidden_units": 4}, "rated", 128),
+    "pooled": (emotion.PooledRegressor, POOLED, "rated", 4),
     "bottleneck": (
         emotion.StackedBottleneck,
         {"hidden_units": 8, "bottleneck_units": 3},
@@ -264,10 +266,10 @@ def test_an_overridden_forward_is_trained_and_scored_or_else_refused(bench, name
             super().__init__(**kwargs)
             self.shift = nn.Parameter(torch.zeros(()))
 
-        def forward(self, batch):
-            return super().forward(batch) * (1 + self.shift)
+        def forward(self, *batch):
+            return super().forward(*batch) * (1 + self.shift)
 
-    if name not in ("cnn", "sequence", "fisher", "mouth", "network"):
+    if name not in ("cnn", "sequence", "fisher", "mouth", "network", "pooled"):
         with pytest.raises(InputError, match="overrides `forward`"):
             bench.model(name, Shifted)
         return
