@@ -8,13 +8,13 @@ from framescore.corpora.draft import Draft
 from framescore.errors import InputError, listing
 from framescore.names import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, stem_and_suffix
 from framescore.progress import track
-from framescore.registry import is_label_role, is_role, role_names
+from framescore.registry import is_label_role, role_names
 from framescore.tables.clock import stem_and_unit, time_columns
 from framescore.tables.intervals import edge_columns, is_edge
 from framescore.tables.reading import read_table
 from framescore.tables.segments import TIER_SUFFIXES
 
-_RATINGS = [name for name in role_names() if is_role(f"{name}_raters")]
+_RATINGS = [name for name in role_names() if is_label_role(f"{name}_raters")]
 _ROLE_WORDS = {
     **{role: role for role in role_names()},
     **dict.fromkeys(("acc", "acceleration", "accelerometer"), "accel"),

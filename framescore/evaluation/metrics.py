@@ -145,7 +145,7 @@ def format_estimate(figure: dict[str, float | None]) -> str:
 def format_share(share: float | None) -> str:
     """Only all is 100%, and only none is 0%."""
     if share in (None, 0, 1):
-        return f"{share or 0:.0%}"
+        return f"{share or 0:.1%}"
     return f"{min(max(share or 0, 0.001), 0.999):.1%}"
 
 

@@ -156,7 +156,8 @@ def test_bad_input_is_explained(read):
 
 
 def test_extract_writes_each_channel(read, varied, tmp_path):
-    soundfile.write(path := tmp_path / "call.wav", np.c_[varied[::-1], varied], RATE, "FLOAT")
+    other = np.roll(varied, RATE // 2)  # it speaks in the pauses
+    soundfile.write(path := tmp_path / "call.wav", np.c_[other, varied], RATE, "FLOAT")
     extract_acoustic([Recording.of_files("call", audio=path)], tmp_path / "out")
     description = json.loads((tmp_path / "out" / "features.json").read_text())
     columns = read(varied)

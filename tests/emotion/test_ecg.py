@@ -193,6 +193,6 @@ def test_the_simulated_heart_follows_arousal(tmp_path):
 
 
 def test_a_heart_rate_series_is_not_taken_for_an_ecg(tmp_path):
-    pd.DataFrame({"time": range(60), "ecg": 70}).to_csv(tmp_path / "ecg.csv", index=False)
+    pd.DataFrame({"time_s": range(60), "ecg": 70}).to_csv(tmp_path / "ecg.csv", index=False)
     with pytest.raises(InputError, match="expected a raw ECG"):
         list(EcgFeatures().read(Recording.of_files("a", ecg=tmp_path / "ecg.csv")))

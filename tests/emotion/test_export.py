@@ -70,7 +70,7 @@ def test_each_side_of_a_call_is_extracted_with_its_clock(tmp_path):
 
 
 def test_one_output_never_overwrites_another(tmp_path):
-    soundfile.write(tmp_path / "call.wav", np.zeros((800, 2)), 8000)
+    soundfile.write(tmp_path / "call.wav", np.random.default_rng(0).normal(0, 0.1, (800, 2)), 8000)
     soundfile.write(tmp_path / "call_1.wav", np.zeros(800), 8000)
     recordings = [Recording.of_files(path.stem, audio=path) for path in tmp_path.glob("*.wav")]
     with pytest.raises(InputError, match="written as call_1"):

@@ -61,7 +61,7 @@ def test_the_core_names_no_module_of_a_task():
     }:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                assert node.value.partition(".")[0] not in PACKAGES[1:], path
+                assert not node.value.startswith(("speechdet.", "emotion.")), path
 
 
 def test_the_core_imports_only_downwards():

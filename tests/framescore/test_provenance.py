@@ -142,7 +142,7 @@ def test_content_that_never_changes_identifies_nobody(tmp_path):
 
 
 def test_hashes_follow_their_formula_on_every_machine(tmp_path):
-    write_table("a.csv", 1, eda=[1.5, -0.0, np.nan, 2])
+    write_table("a.csv", 4, eda=[1.5, -0.0, np.nan, 2])
     channel = hashlib.sha256(bytes.fromhex("0000c03f 00000000 00000040")).hexdigest()[:32]
     expected = hashlib.sha256(channel.encode()).hexdigest()[:32]
     assert content.table(RoleFile(tmp_path / "a.csv", "eda")) == [expected]

@@ -54,7 +54,7 @@ def test_a_released_checkpoint_scores_as_it_did(name, tmp_path):
     files = write_inputs(tmp_path)
     inputs = [f"{role}={files[role]}" for role in ROLES[name.partition("/")[2]]]
     run(["score", str(RELEASED / f"{name}.ckpt"), *inputs, f"--out={tmp_path / 'out'}"])
-    (scores,) = map(pd.read_csv, (tmp_path / "out").iterdir())
+    (scores,) = map(pd.read_csv, (tmp_path / "out").glob("*.csv"))
     pd.testing.assert_frame_equal(scores, pd.read_csv(RELEASED / f"{name}.csv"), atol=2e-3)
 
 

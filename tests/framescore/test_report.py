@@ -225,7 +225,7 @@ def test_runs_with_almost_nothing_in_them(tmp_path, column):
         "empty": np.empty((0, 2)),
     }
     page = report(*(write_run(tmp_path / n, {"P": np.array(f)}, column) for n, f in cases.items()))
-    assert page.row("unscored")[1:4] == ["undefined", "", "0%"]
+    assert page.row("unscored")[1:4] == ["undefined", "", "0.0%"]
     assert not re.search(r"\b(nan|None|inf)\b", page.text + str(page.attributes))
 
 
