@@ -31,9 +31,6 @@ class Job(NamedTuple):
 
 # Each key names a function from a scale and a scratch folder to its Work.
 JOBS = {
-    "tables:even": Job("reading a table", 2),
-    "tables:uneven": Job("the same, with jitter and lost rows", 2),
-    "tables:wide": Job("reading a feature table", 2),
     "accel:same_network": Job("CNN training, the paper's network", 2),
     "accel:default": Job("CNN training, the default", 2),
     "trajectories:standing": Job("dense trajectories, a standing person"),
