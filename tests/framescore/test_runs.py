@@ -110,7 +110,7 @@ def test_a_failed_crossval_does_not_block_the_corrected_command(corpus, config, 
 
 
 def test_auto_never_picks_apples_mps(corpus, config, tmp_path, monkeypatch):
-    from lightning.pytorch.accelerators import MPSAccelerator
+    from lightning.fabric.accelerators import MPSAccelerator
 
     monkeypatch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
     main(
