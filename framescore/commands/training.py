@@ -92,23 +92,18 @@ def _evaluate(command: Any, experiment: Experiment, checkpoint: Any, folder: Run
 def _newest(experiment: Experiment, name: str) -> Path:
     """That of the latest run with this model's settings and, to resume, its data and seed."""
 
-    def origin(config: dict[str, Any]) -> tuple:
-        return Path(config["data"]["init_args"]["manifest"] or "").resolve(), config[
-            "seed_everything"
-        ]
+    def origin(config_text: str | bytes) -> tuple[Path, Any]:
+        config = yaml.safe_load(config_text)
+        manifest = config["data"]["init_args"]["manifest"]
+        return Path(manifest or "").resolve(), config["seed_everything"]
 
-    root, ours = (
-        Path(experiment.options.trainer.default_root_dir),
-        yaml.safe_load(experiment.dump()),
-    )
+    root, ours = Path(experiment.options.trainer.default_root_dir), origin(experiment.dump())
     runs = [run for run in root.glob("*/version_*") if (run / name).exists()]
     for run in sorted(runs, key=lambda run: -(run / name).stat().st_mtime_ns):
         with suppress(InputError, OSError):  # such as another package's model
-            theirs = (
-                yaml.safe_load((run / CONFIG_FILE).read_bytes()) if name == RESUME_FILE else ours
-            )
-            stored = read_checkpoint(run / name)[KEY]
-            if origin(ours) == origin(theirs) and not experiment.model.differences(stored):
+            if name == RESUME_FILE and origin((run / CONFIG_FILE).read_bytes()) != ours:
+                continue
+            if not experiment.model.differences(read_checkpoint(run / name)[KEY]):
                 say(f"Using {run / name}")
                 return run / name
     raise InputError(

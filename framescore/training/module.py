@@ -281,9 +281,8 @@ class TrainingModule(KeepsSettings, LightningModule):
         if public_name(spec["class_path"]) != ours["class_path"]:
             return ["the kind of model"]
         network = {k: v for k, v in self.predictor.settings().items() if _is_unknown(spec, k)}
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # rebuilt, so that newer settings get their defaults
+        # It is rebuilt, so that newer settings get their defaults.
+        with torch.random.fork_rng(devices=[]):
             changed = differences(ours, describe(rebuild(spec, StoredModel, **network)))
         own, theirs = describe(self.settings()), stored["module"]["init_args"]
         shared = own.keys() & theirs.keys() - {*ours["init_args"], "compile"} if in_training else ()
