@@ -36,6 +36,11 @@ class Layout:
     missing: list[float | str] | None = None
     day_first: bool | None = None
 
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The ``missing`` values that are not words."""
+        return [code for code in self.missing or () if not isinstance(code, str)]
+
 
 @dataclass(frozen=True)
 class RoleFile:
@@ -73,6 +78,11 @@ class RoleFile:
         name = f"{self.role}_key"
         return f"in the manifest's `{name}` column, or with no manifest as `--{name}`"
 
+    @property
+    def named_columns(self) -> list[int | str]:
+        """The columns that the key, or else the layout, names."""
+        return [self.key] if self.key else self.layout.columns or []
+
     def option(self, name: str) -> str:
         """A field of ``Layout`` as a message spells it."""
         return f"`--data.tables.{self.role}.{name}`"
@@ -87,13 +97,16 @@ class RoleFile:
             has_rate: Whether it has a clock or a rate of its own.
             has_unit: Whether that clock shows its unit.
         """
-        layout, kept = self.layout, set(vars(self.layout))
         if not self.layout_is_hint:
             return self
+        layout, kept = self.layout, set(vars(self.layout))
         if not all(map(fits, layout.columns or ())):
             kept = {"time_column", "time_unit"} if isinstance(layout.time_column, str) else set()
         if layout.time_column is None:
-            kept -= {"rate_hz" if has_rate else "", "time_unit" if has_unit else ""}
+            if has_rate:
+                kept.discard("rate_hz")
+            if has_unit:
+                kept.discard("time_unit")
         elif not fits(layout.time_column):
             kept &= {"columns"} if all(isinstance(c, str) for c in layout.columns or ()) else set()
         options = {name: getattr(layout, name) for name in kept.union(self.given_options)}

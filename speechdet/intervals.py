@@ -12,7 +12,7 @@ from framescore.stream import Stream
 from framescore.tables.clock import read_seconds, time_columns
 from framescore.tables.columns import PERSON_NAMES, bare_name
 from framescore.tables.intervals import (
-    RECORDINGS,
+    RECORDING_NAMES,
     column_like,
     edge_columns,
     is_edge,
@@ -121,7 +121,7 @@ def _refuse_merging(
     for name in unread:
         cells, is_number = spoken.words(name), spoken.is_numeric(name)
         is_remark = bool(_REMARKS.search(name))
-        if column_like([name], RECORDINGS):
+        if column_like([name], RECORDING_NAMES):
             if 1 < len(set(cells)) < max(3, len(cells)):  # not a clip for each turn
                 raise _several_recordings(file, set(cells))
         elif _SERIALS.search(name) and len(set(cells)) == len(cells) > 2:
@@ -152,7 +152,7 @@ def _paired_events(table: Table) -> Table:
     marks = next((n for n in texts if set(table.words(n)) - {"point"} == {"start", "stop"}), None)
     if not marks or not (clocks := time_columns(table)):
         return table
-    kind = [n for n in table.cells if bare_name(n) in (*PERSON_NAMES, *_STATES, *RECORDINGS)]
+    kind = [n for n in table.cells if bare_name(n) in (*PERSON_NAMES, *_STATES, *RECORDING_NAMES)]
     events = table.cells.assign(**{marks: table.words(marks)})
     rows = events.groupby([np.zeros(len(events)), *map(table.words, {*kind} - {marks, "id"})])
     is_start, is_stop = (events[marks] == mark for mark in ("start", "stop"))

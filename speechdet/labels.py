@@ -17,7 +17,7 @@ from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream, Timed, fraction, hull
 from framescore.tables.clock import Clock, find_clock
 from framescore.tables.columns import choose_columns
-from framescore.tables.reading import joined
+from framescore.tables.reading import join_blocks
 from framescore.tables.signals import one_person, open_blocks, place_rows
 from framescore.tables.table import Table, column_name
 from speechdet import intervals
@@ -44,7 +44,7 @@ class SpeakingLabels(Source):
 
 def _read_table(file: RoleFile) -> Stream:
     blocks, file = open_blocks(file)
-    table = joined(blocks)
+    table = join_blocks(blocks)
     if (turns := intervals.table_turns(table, file)) is not None:
         return turns
     blocks, file = one_person(iter([table]), file)

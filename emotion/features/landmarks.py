@@ -10,7 +10,7 @@ from framescore.errors import InputError, listing
 from framescore.recordings.recording import Recording
 from framescore.role_files import RoleFile
 from framescore.stream import Stream
-from framescore.tables.reading import joined
+from framescore.tables.reading import join_blocks
 from framescore.tables.signals import open_blocks, place_rows
 from framescore.tables.table import Table
 
@@ -24,7 +24,7 @@ def read_landmarks(file: RoleFile) -> Stream:
     table, file = _open_landmarks(file)
     names = _coordinate_columns(table, file)
     table = _one_face(table, file)
-    codes = np.array([v for v in file.layout.missing or () if not isinstance(v, str)], np.float32)
+    codes = np.array(file.layout.missing_numbers, np.float32)
     points = np.empty((len(table.cells), len(MEAN_SHAPE)), np.complex64)
     for part, axis in zip((points.real, points.imag), np.split(np.array(names), 2), strict=True):
         part[:] = table.matrix(axis[INNER_OF_68 if len(axis) == 68 else slice(None)].tolist())
@@ -48,7 +48,7 @@ def _open_landmarks(file: RoleFile) -> tuple[Table, RoleFile]:
     """The table without OpenFace's hundreds of columns of eyes, depth and action units."""
     blocks, file = open_blocks(file)
     needed = "." if file.layout.columns else r"^(?!eye_lmk|au\d|p_|z_|[xy]_\d+ \(2\))"
-    return joined(replace(b, cells=b.cells.filter(regex=needed).copy()) for b in blocks), file
+    return join_blocks(replace(b, cells=b.cells.filter(regex=needed).copy()) for b in blocks), file
 
 
 def chunks(points: np.ndarray) -> list[np.ndarray]:

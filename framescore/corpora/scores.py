@@ -12,7 +12,7 @@ from framescore.recordings.recording import Recording
 from framescore.registry import is_label_role, role_names
 from framescore.resample import hold_missing
 from framescore.tables.clock import read_seconds, time_columns
-from framescore.tables.reading import joined, read_table
+from framescore.tables.reading import join_blocks, read_table
 from framescore.tables.signals import open_blocks
 
 
@@ -63,7 +63,7 @@ class Scores:
         """How many frames from time 0 the labels have or, with no labels, the scores cover."""
         files = self.recording.files
         for file in (files[role] for role in role_names() if role in files and is_label_role(role)):
-            table = joined(open_blocks(file)[0])
+            table = join_blocks(open_blocks(file)[0])
             for name in time_columns(table):
                 return int(np.nanmax(read_seconds(table, name)) * rate + 0.25) + 1
         end = self.times[-1] + self._step / 2 if len(self.times) else 0

@@ -49,11 +49,7 @@ class Recording:
         for role, file in files.items():
             sharing = [files[label] for label in labels if places[label] == places[role]]
             if sharing and role not in labels:
-                named = [
-                    [label.key] if label.key else label.layout.columns or [label.role]
-                    for label in sharing
-                ]
-                columns = tuple(column for some in named for column in some)
+                columns = tuple(c for each in sharing for c in each.named_columns or [each.role])
                 files[role] = replace(file, label_columns=columns)
         return replace(self, files=files)
 

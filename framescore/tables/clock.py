@@ -21,6 +21,9 @@ _UNIT = r"((?P<ms>m|milli)|(?P<us>[uμ]|micro)|(?P<ns>n|nano)|)s(ec(ond)?s?)?|(?
 _TIME_WORDS = "time frametime timestamp timestamps datetime unixtime epochtime second seconds"
 _WEAK_WORDS = "elapsedtime elapsed secondselapsed t ts epoch sec ms millis"  # t: temperature?
 _TIME_LIKE = rf"time|epoc|elapsed|clock|unix|zeit|temps\b|tiempo|^({_UNIT})$"
+# Ranks of time columns with no plain name, the best first. A coarse one mostly repeats itself.
+_EPOCHS, _DATES, _COARSE_EPOCHS, _COARSE_DATES, _ELAPSED, _COARSE_ELAPSED = range(6)
+_EXCEL_1970, _EXCEL_2000, _EXCEL_2100 = 25_569, 36_526, 73_050  # in its days
 
 
 @lru_cache(MAX_COLUMNS)
@@ -33,26 +36,31 @@ def stem_and_unit(name: str) -> tuple[str, str | None]:
 
 
 def epoch_unit(values: np.ndarray, earliest: float = 3e8) -> str | None:
-    """The unit in which these numbers are recent dates, if there is one."""
-    typical = np.median(values[np.isfinite(values)][:2000]) if np.isfinite(values).any() else 0
-    return next((u for u in [*_PER_SECOND][:4] if earliest <= typical / _PER_SECOND[u] < 9e9), None)
+    """The unit in which these numbers are Unix times after ``earliest`` seconds, if any."""
+    finite = values[np.isfinite(values)]
+    typical = np.median(finite[:2000]) if len(finite) else 0
+    units = ("s", "ms", "us", "ns")
+    return next((unit for unit in units if earliest <= typical / _PER_SECOND[unit] < 9e9), None)
 
 
 def time_columns(table: Table) -> list[str]:
-    """The columns that hold times: those plainly named, epochs, dates, coarse ones, the rest."""
+    """The columns that hold times: those plainly named, and then the others by rank."""
     stems = {name: stem_and_unit(name)[0] for name in table.cells}
     named = [name for word in _TIME_WORDS.split() for name in stems if stems[name] == word]
     weak = [name for word in _WEAK_WORDS.split() for name in stems if stems[name] == word]
-    ranks = {} if named else dict.fromkeys(weak, 4)
+    ranks = {} if named else dict.fromkeys(weak, _ELAPSED)
     for name, cells in table.cells.drop(columns=named).items():
         if cells.dtype.kind != "f":
             is_time = cells.dropna().iloc[:50].astype("str").str.contains(r"\d:\d\d").mean() > 0.5
             if is_time and (distinct := cells.nunique()) > 1:
-                ranks[name] = 1 if distinct > len(cells) / 2 else 3
+                ranks[name] = _DATES if distinct > len(cells) / 2 else _COARSE_DATES
         elif (is_like := re.search(_TIME_LIKE, name)) or not named:
             steps, is_epoch = np.diff(cells.dropna()), epoch_unit(cells.to_numpy(), earliest=1e9)
             if (is_epoch or is_like) and 5 * (steps < 0).sum() < (steps > 0).sum():
-                ranks[name] = (0 if is_epoch else 4) + 2 * ((steps > 0).mean() < 0.5)
+                fine, coarse = (
+                    (_EPOCHS, _COARSE_EPOCHS) if is_epoch else (_ELAPSED, _COARSE_ELAPSED)
+                )
+                ranks[name] = coarse if (steps > 0).mean() < 0.5 else fine
     return named + sorted(ranks, key=ranks.__getitem__)
 
 
@@ -67,21 +75,23 @@ class Clock:
 
     @classmethod
     def of(cls, table: Table, name: str, unit: str | None = None, role: str = "labels") -> "Clock":
+        """A column's clock, with the unit or the order of dates that its name and cells show."""
         if name not in table.cells or table.is_numeric(name):
             unit = unit or stem_and_unit(table.titles[name])[1] or stem_and_unit(name)[1]
             epoch = epoch_unit(values := table.numbers(name))
-            # With rows so far apart, it may be a device's time since it was switched on.
+            # If most rows would be 4 s or more apart, it may be a device's uptime in a finer unit.
             is_sure = epoch and 2 * (np.diff(values) >= 4 * _PER_SECOND[epoch]).sum() < len(values)
             unit = unit or (epoch if is_sure or re.search("unix|epoc", name) else None)
             return cls(name, _PER_SECOND.get(unit or ""))
         starts = table.cells[name].astype("str").str[:8].drop_duplicates()
         a, mark, b = starts.str.extract(r"^'?(\d\d?)([-./])(\d\d?)[-./]").dropna().to_numpy().T
-        a, b = a.astype(int), b.astype(int)
-        if table.day_first is None and "." not in mark and (a != b).any() and max(*a, *b) <= 12:
+        a, b = a.astype(int), b.astype(int)  # the day and the month, in either order
+        if table.day_first is not None:
+            return cls(name, 1, day_first=table.day_first)
+        if "." not in mark and (a != b).any() and max(*a, *b) <= 12:
             cause = f"with the day or the month first. Set `--data.tables.{role}.day_first`."
             raise table.fault(name, table.cells[name].notna().to_numpy(), cause)
-        shown = "." in mark or bool((a > 12).any())
-        return cls(name, 1, day_first=shown if table.day_first is None else table.day_first)
+        return cls(name, 1, day_first="." in mark or bool((a > 12).any()))
 
     def read(self, table: Table) -> np.ndarray:
         """``(rows,)`` seconds, NaN for no time. Midnight is left for ``unwrap``."""
@@ -97,7 +107,8 @@ class Clock:
         """Let times run on, in place, past midnight or the end of a 32-bit counter."""
         back = np.flatnonzero(times[1:] < times[:-1])
         for period in 86_400, 2**32 / (self.per_second or 1):
-            for row in back[np.abs((times[back] - times[back + 1]) / period - 0.98) < 0.021]:
+            drops = (times[back] - times[back + 1]) / period
+            for row in back[(drops > 0.959) & (drops < 1.001)]:
                 times[row + 1 :] += period
         return times
 
@@ -109,42 +120,49 @@ def read_seconds(table: Table, name: str, unit: str | None = None) -> np.ndarray
 
 
 def find_clock(table: Table, file: RoleFile) -> Clock | None:
-    """The clock of a file, from its first block."""
+    """The clock of a file, from its first block. With no header, the first column may be one."""
     layout, rate = file.layout, file.layout.rate_hz or table.rate_hz
     named = layout.time_column
     found = time_columns(table) if named is None else [table.require(named)]
     taken = [table.find(column) for column in (*(layout.columns or ()), file.key or "")]
-    guess = [n for n in table.cells.select_dtypes("float").columns[:-1][:1] if n not in taken]
-    if not found and (table.has_header or not guess):
+    numeric = table.cells.select_dtypes("float").columns
+    if not found and (table.has_header or len(numeric) < 2 or numeric[0] in taken):
         return None
-    clock = Clock.of(table, (found or guess)[0], layout.time_unit, file.role)
-    steps = np.diff((times := clock.read(table))[np.isfinite(times)])
+    clock = Clock.of(table, found[0] if found else numeric[0], layout.time_unit, file.role)
+    times = clock.read(table)
+    steps = np.diff(times[np.isfinite(times)])
+    # The mean step, which repeated stamps shorten and gaps do not lengthen.
     step = np.median(steps[steps > 0]) * (steps > 0).mean() if (steps > 0).any() else np.nan
     if clock.per_second is None and step > 0:
+        is_excel = _EXCEL_2000 < np.nanmin(times) < _EXCEL_2100
         if rate and rate > 0:  # the unit is a power of ten
             clock = replace(clock, per_second=10.0 ** max(0, round(np.log10(step * rate))))
         elif clock.column == "timestamp" and "segment_id" in table.order and step >= 10:  # MuSe
             clock = replace(clock, per_second=1000)
-        elif 36_526 < np.nanmin(times) < 73_050 and step < (2e-5 if file.role == "ecg" else 9e-4):
-            clock = replace(clock, per_second=1 / 86_400, shift=-25_569 * 86_400)  # Excel's days
+        elif is_excel and step < (2e-5 if file.role == "ecg" else 9e-4):  # too fast for seconds
+            clock = replace(clock, per_second=1 / 86_400, shift=-_EXCEL_1970 * 86_400)
     if not found:  # a first column must rise evenly, and not as a row number does
         is_even = step > 0 and (np.abs(steps / step - 1) < 0.5).mean() > 0.8 and steps.min() >= 0
         agrees = not rate or 0.9 < step * rate / (clock.per_second or 1) < 1.1
         return clock if is_even and agrees and (steps != 1).mean() > 0.5 else None
     # A phone stamps packets as they arrive. If the sensor has a clock, that spaces the rows.
     for name in filter(table.is_numeric, found[1:] if (steps <= 0).any() else ()):
-        exact = (own := Clock.of(table, name)).read(table)
+        own = Clock.of(table, name)
+        exact = own.read(table)
         if (np.diff(exact) > 0).all() and np.ptp(times - exact) < 2:
             return Clock(name, own.per_second or 1, float(np.median(times - exact)))
     return clock
 
 
 def _stamp_seconds(text: pd.Series, day_first: bool, blanks: tuple[str, ...]) -> np.ndarray:
-    """Date-times or times of day as seconds: NaN for a blank, infinite for any other cell."""
+    """Date-times or times of day as seconds: NaN for a blank, infinite for any other cell.
+
+    Parsing is slow, so the seconds are cut out as numbers, and each distinct minute is parsed once.
+    """
     seconds, data = 0.0, pa.table([text], [""])[0].combine_chunks().drop_null().cast(pa.binary())
     if first := re.fullmatch(rb"([^:]*\d:\d\d:)\d\d(?:[.,]\d+|:\d{3,})?(\D.*|)", data[0].as_py()):
         begin, end = len(first[1]), -len(first[2]) or 99
-        with suppress(pa.ArrowInvalid):  # rows of one minute differ in their seconds alone
+        with suppress(pa.ArrowInvalid):  # some cell is laid out unlike the first
             number = pc.binary_replace_slice(pc.binary_slice(data, begin, end), 2, 3, ".")
             if pc.binary_slice(data, begin - 1, begin).unique().to_pylist() == [b":"]:
                 seconds = number.cast(pa.float64()).to_numpy()
@@ -156,6 +174,7 @@ def _stamp_seconds(text: pd.Series, day_first: bool, blanks: tuple[str, ...]) ->
 
 
 def _seconds(cell: str, day_first: bool) -> float:
+    """One date-time or ``[h:]m:s``, whose fraction may follow a comma or a colon; else infinite."""
     cell = re.sub(r"(:\d\d:\d\d):(\d{3,})|(:\d\d),", r"\1\3.\2", cell.upper())
     if clock := re.fullmatch(r"(?:(\d{1,4}):(?=.*:[0-5]\d))?(\d{1,4}):([0-5]\d(?:\.\d+)?)", cell):
         return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])

@@ -31,9 +31,10 @@ _NOT_SIGNALS = {
     "accel": r"\b(batt|temp|light|lux|button|magnitude|absolute|vm\b|steps|status|rssi)",
     "raters": r"\b(mean|average|avg|median|std|stdev|sd|sem|var|variance|min|max|gold|ewe)\b",
 }
+# Of column titles in which @ stands for the axis's letter.
 _ACCELERATION = r"acc|^gf@|^a ?@|\bm?g\b|m/\W?s\W?2"
 _OTHER_AXES = r"gyr|\bmag|rot|euler|quat|deg|\brad\b|dps|grav|orient|vel|pos"
-_said: set[tuple] = set()
+_said: set[tuple] = set()  # the choices of columns that have been warned of
 
 
 def bare_name(name: str) -> str:
@@ -56,13 +57,13 @@ def choose_columns(
     own = _SPEAKING_NAMES if file.role == "labels" else {file.role.removesuffix("_raters")}
     is_input = not is_label_role(file.role)
     labels = {name for column in file.label_columns or () for name in table.expand(column)}
-    foreign = _LABEL_NAMES if is_input else (_SPEAKING_NAMES - {"label"} | _RATING_NAMES) - own
-    labels |= {name for name in table.order if bare[name] in foreign}
+    others = _LABEL_NAMES if is_input else ((_SPEAKING_NAMES - {"label"}) | _RATING_NAMES) - own
+    labels |= {name for name in table.order if bare[name] in others}
     skipped = {clock and clock.column, *time_columns(table), *labels}
     skipped |= {"success", "confidence"} if "success" in table.cells else set()  # OpenFace's
     ids = {*PERSON_NAMES, *FRAME_NAMES, *_INDEX_NAMES}
     rest = [n for n in table.order if n not in skipped and stem_and_unit(n)[0] not in ids]
-    if named := ([file.key] if file.key else file.layout.columns):
+    if named := file.named_columns:
         names = []
         for column in named:  # a pattern or a range passes over labels and clocks
             several = [] if table.find(column) else table.expand(column)
@@ -86,16 +87,21 @@ def choose_columns(
             f"{file.role}, and found {listing(names) or 'none among ' + listing(table.order)}. "
             + (f"Name one {file.key_remedy}." if one_channel else remedy)
         )
-    unused = set(rest).difference(names) if is_input or not one_channel else set()
+    if is_input or not one_channel:
+        _warn_of_unused(table, file, names, [name for name in rest if name not in names])
+    return names
+
+
+def _warn_of_unused(table: Table, file: RoleFile, used: list[str], unused: list[str]) -> None:
+    """Name the numeric or empty columns that were left out, once for files of one kind."""
     empty = {n for n in unused if n not in table.cells and not re.match(r"unnamed: |\d+$", n)}
-    left_out = [n for n in rest if n in empty or (n in unused and table.is_numeric(n))]
-    if left_out and (kind := (file.role, *names, None, *left_out)) not in _said:
+    left_out = [name for name in unused if name in empty or table.is_numeric(name)]
+    if left_out and (kind := (file.role, *used, None, *left_out)) not in _said:
         _said.add(kind)
         logging.getLogger(__name__).warning(
-            f"{file.path} and files like it: took {listing(names, 6)} as {file.role}, and left out "
+            f"{file.path} and files like it: took {listing(used, 6)} as {file.role}, and left out "
             f"column {listing(left_out)}. To choose yourself, set {file.option('columns')}."
         )
-    return names
 
 
 def _has_flags(table: Table, names: list[str]) -> bool:
@@ -124,21 +130,27 @@ def _signals(table: Table, file: RoleFile, names: list[str], is_timed: bool) -> 
 
 def _axes(titles: dict[str, str]) -> list[str]:
     """The accelerometer's three among columns whose titles differ only in an x, a y and a z."""
-    names, triples = {title: name for name, title in titles.items()}, dict[str, list[str]]()
+    names = {title: name for name, title in titles.items()}
+    triples: dict[str, list[str]] = {}
     for title in names:
         for mark in re.finditer("x", title):
             form = f"{title[: mark.start()]}@{title[mark.end() :]}"
             axes = [names.get(form.replace("@", axis), "") for axis in "xyz"]
-            triples |= {form: axes} if all(axes) and not re.search(_OTHER_AXES, form) else {}
+            if all(axes) and not re.search(_OTHER_AXES, form):
+                triples[form] = axes
     forms = [form for form in triples if re.search(_ACCELERATION, form) or bare_name(form) == ""]
-    forms.sort(key=lambda form: bool(re.search("user|lin|free", form)))  # gravity is taken out
-    return triples[(forms or [*triples])[0]] if forms or len(triples) == 1 else []
+    if forms:  # those with gravity taken out come last
+        return triples[min(forms, key=lambda form: bool(re.search("user|lin|free", form)))]
+    return next(iter(triples.values())) if len(triples) == 1 else []
 
 
-def is_counter(table: Table, name: str, but_not_of_rows: bool = False) -> bool:
+def is_counter(table: Table, name: str, ignore_row_numbers: bool = False) -> bool:
     """Whether a column is an index or a clock under any name, and so gives away elapsed time."""
     values = table.numbers(name) if table.is_numeric(name) else np.empty(0)
-    steps = np.diff(values := values[np.isfinite(values)])  # few may only rise by chance
-    if len(values) < 20 or steps.min() < 0 or (but_not_of_rows and np.median(steps) == 1):
+    values = values[np.isfinite(values)]
+    if len(values) < 20:  # so few may rise by chance
+        return False
+    steps = np.diff(values)
+    if steps.min() < 0 or (ignore_row_numbers and np.median(steps) == 1):
         return False
     return (steps > 0).mean() > 0.5 or values[0] > 1e9

@@ -10,7 +10,7 @@ from framescore.tables.table import Table
 
 SEWA_COLUMNS = ("name", "timestamp", "arousal", "valence", "liking")
 _AVA_COLUMNS = ("video", "time", "x1", "y1", "x2", "y2", "label", "id")
-_RATE = (  # a name for it, and a number that is no period
+_RATE = (  # a word for the sampling rate, and then a number that is not in seconds
     r"(?m)(?:(?:sampl\w*|output|update|measurement|data)[ _]?(?:rate|freq\w*)|^\W*(?:rate|fs)\b"
     r"|abtastrate|ausgabegeschw\w*|date format.* at )"
     r"(?:\W|hz)*(\d++(?:[.,]\d++)?+) ?+(?!m?s\b|m?sec)(khz)?"
@@ -28,15 +28,21 @@ def _opensignals(table: Table, text: str) -> Table:
 
 
 def _biopac(table: Table, text: str) -> Table:
-    """A name and a unit for each channel, and below the header a row that counts the samples."""
+    """Two lines for each channel, its name and unit, and below the header a count of samples."""
     step, rest = re.findall(r"(?s)([\d.,]+) msec/sample\s+\d+ channels?\W*\n(.*)", text)[0]
-    units = ["", *re.findall(r"(.*\n.*)\n", rest)][(untimed := table.order[0].startswith("CH")) :]
-    skipped = table.skipped_lines + (untimed and "samples" not in rest)
-    rate = 1000 / float(step.replace(",", "."))
-    return replace(table, units=tuple(units), skipped_lines=skipped, rate_hz=rate)
+    units, has_time = re.findall(r"(.*\n.*)\n", rest), not table.order[0].startswith("CH")
+    # A count with no word beside it would pass for a row of data.
+    skipped = table.skipped_lines + (not has_time and "samples" not in rest)
+    return replace(
+        table,
+        units=("", *units) if has_time else tuple(units),
+        skipped_lines=skipped,
+        rate_hz=1000 / float(step.replace(",", ".")),
+    )
 
 
 def _empatica(table: Table, text: str) -> Table:
+    """An E4's first row is the start, and its second the rate."""
     start, rate = (line.split(",")[0] for line in text.split("\n")[:2])
     return replace(table, skipped_lines=2, start=start, rate_hz=float(rate))
 
@@ -47,7 +53,8 @@ def _actigraph_counts(table: Table, text: str) -> Table:
     raise InputError(f"{table.path}: ActiGraph counts by epoch, not samples. Export RAW as CSV.")
 
 
-def _named(*order: str) -> Callable[[Table, str], Table]:
+def _with_names(*order: str) -> Callable[[Table, str], Table]:
+    """For a format whose columns are known, and that may come with no header."""
     return lambda table, _: table if table.has_header else replace(table, order=order)
 
 
@@ -56,12 +63,12 @@ _DEVICES = {  # by a pattern in the first lines
     r"^(0[.,]0*)?[1-9]\d*([.,]\d+)? msec/sample\s+\d+ channels?\W*\n": _biopac,
     r"\A(\d{10}(\.\d+)?|[-\d]{10} [:\d]{8}(\.\d+)?)(, ?\1)*\n(1|4|32|64)(\.0+)?[,\n]": _empatica,
     r"^epoch period \(hh:mm:ss\) (?!00:00:00)": _actigraph_counts,
-    r"\A[^,\n]+(,[\d.]+){5},(not_)?speaking\w*,[^,\n]+$": _named(*_AVA_COLUMNS),
-    r"\A'?\w*[a-z]{2}_\d+'?([;,] ?[-\d.e]+){4}$": _named(*SEWA_COLUMNS),
+    r"\A[^,\n]+(,[\d.]+){5},(not_)?speaking\w*,[^,\n]+$": _with_names(*_AVA_COLUMNS),
+    r"\A'?\w*[a-z]{2}_\d+'?([;,] ?[-\d.e]+){4}$": _with_names(*SEWA_COLUMNS),
 }
 
 
-def with_statements(table: Table, lines: list[str]) -> Table:
+def with_preamble(table: Table, lines: list[str]) -> Table:
     """Add the rate, the start and the order of dates from a file's first lines."""
     above = "\n".join(lines[: table.skipped_lines]).lower()
     if rate := re.search(_RATE, above):
@@ -72,5 +79,7 @@ def with_statements(table: Table, lines: list[str]) -> Table:
     if date and (time := re.search(rf'(?:start[ _]?time|"time"|{date[1]})[\W_t]+{_TIME}', above)):
         table = replace(table, start=f"{date[1]} {time[1]}.{time[2] or 0}{time[3] or ''}".upper())
     text = "\n".join(lines[: table.skipped_lines + 3]).lower()
-    known = (read for mark, read in _DEVICES.items() if re.search(mark, text, re.MULTILINE))
-    return next(known, lambda same, _: same)(table, text)
+    for pattern, adapt in _DEVICES.items():
+        if re.search(pattern, text, re.MULTILINE):
+            return adapt(table, text)
+    return table

@@ -19,6 +19,7 @@ _MAX_SCATTER = 0.7  # frames, from the earliest row to the latest; one lost row 
 
 
 def _sample(values: Any) -> Any:
+    """At most `_SAMPLED` evenly spaced items of an array or a range."""
     return values[:: len(values) // _SAMPLED + 1]
 
 
@@ -50,7 +51,8 @@ def regularise(path: Path, times: np.ndarray, values: np.ndarray, names: tuple[s
             "s, nearly all of it gaps. Look for a stray time, or split the file at its gaps."
         )
     even = np.empty((frames, values.shape[1]), np.result_type(values, np.float32))
-    for first in range(0, frames, size := _PIECE // values.shape[1] + 1):
+    size = _PIECE // values.shape[1] + 1
+    for first in range(0, frames, size):
         wanted = np.arange(first, min(first + size, frames), dtype=np.float64)
         even[first : first + size] = _interpolate(times, values, wanted, max(2.5, float(rate) / 10))
     return Stream(even, rate, start, names)
@@ -73,7 +75,8 @@ def _interpolate(
 
 def _in_order(path: Path, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows with times that never fall."""
-    if len(times) > 1 and (times[1:] > times[:-1]).all() and (times[0] or times[1] < _EPOCH):
+    is_rising = len(times) > 1 and (times[1:] > times[:-1]).all()
+    if is_rising and not (times[0] == 0 and times[1] >= _EPOCH):
         return times, values
     usable = np.isfinite(times)
     if usable.any() and np.median(_sample(times[usable])) > _EPOCH:
@@ -98,10 +101,11 @@ def _in_order(path: Path, times: np.ndarray, values: np.ndarray) -> tuple[np.nda
 
 
 def _without_repeats(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows with strictly rising times."""
+    """Rows with strictly rising times. Packets are spread out, and other repeats averaged."""
     reach = min(64, len(times) // 4) or 1
     mean_step = np.median(_sample(times[reach:]) - _sample(times[:-reach])) / reach
-    if 0 < np.mean(_some_steps(times) > 0.2 * mean_step) < 0.55 or not mean_step:
+    advancing_share = np.mean(_random_steps(times) > 0.2 * mean_step)
+    if 0 < advancing_share < 0.55 or not mean_step:
         first = np.flatnonzero(np.diff(times, prepend=-np.inf) > 0.2 * mean_step)
         counts = np.diff(first, append=len(times))
         if not np.array_equal(values, values[first].repeat(counts, axis=0), equal_nan=True):
@@ -141,14 +145,15 @@ def _simple_rates(rate: float) -> Iterator[Fraction]:
 
 def _fit_grid(times: np.ndarray, frames: Any) -> tuple[Fraction, Fraction] | None:
     """The rate and start that put rows on these frame numbers, if any does."""
-    some, numbers = _sample(times) - times[0], np.array(_sample(frames), float)
-    if not (np.isfinite(some).all() and 1e-6 < times[-1] - times[0] < 1e12):
+    elapsed, numbers = _sample(times) - times[0], np.array(_sample(frames), float)
+    if not (np.isfinite(elapsed).all() and 1e-6 < times[-1] - times[0] < 1e12):
         return None
-    if not (step := np.polyfit(numbers, some, 1)[0]) > 0:
+    if not (step := np.polyfit(numbers, elapsed, 1)[0]) > 0:
         return None
-    allowed = 1.2 * np.ptp(some / step - numbers) + 0.002
-    fitting = (r for r in _simple_rates(1 / step) if np.ptp(some * float(r) - numbers) < allowed)
-    rate, low, high = next(filter(None, fitting), fraction(1 / step)), 0.0, 0.0
+    allowed = 1.2 * np.ptp(elapsed / step - numbers) + 0.002
+    fitting = (r for r in _simple_rates(1 / step) if np.ptp(elapsed * float(r) - numbers) < allowed)
+    rate = next(filter(None, fitting), fraction(1 / step))
+    low = high = 0.0  # how far the earliest and the latest row are off their frames
     for first in range(0, len(times), _PIECE):
         part = frames[first : first + _PIECE]
         late = (times[first : first + _PIECE] - times[0]) * float(rate)
@@ -157,11 +162,12 @@ def _fit_grid(times: np.ndarray, frames: Any) -> tuple[Fraction, Fraction] | Non
         if not high - low <= _MAX_SCATTER:
             return None
     shift = (low + high) / 2  # the first row has jitter of its own
-    return rate, fraction(round(float(times[0] + (abs(shift) > 0.1) * shift / float(rate)), 6))
+    start = times[0] + (shift / float(rate) if abs(shift) > 0.1 else 0)
+    return rate, fraction(round(float(start), 6))
 
 
-def _some_steps(times: np.ndarray) -> np.ndarray:
-    """Steps at random, since every nth could fall in with a pattern."""
+def _random_steps(times: np.ndarray) -> np.ndarray:
+    """A random sample of the steps in time. An evenly spaced one could alias a packet's length."""
     rows = np.random.default_rng(0).choice(len(times) - 1, min(len(times) - 1, _SAMPLED), False)
     return times[rows + 1] - times[rows]
 
@@ -170,8 +176,8 @@ def _to_frames(times: np.ndarray) -> tuple[Fraction, Fraction]:
     """Turn rising times into fractional frame numbers, in place, and give the rate and start."""
     steps = np.zeros(len(times), np.float32)
     np.subtract(times[1:], times[:-1], out=steps[1:])
-    usual = np.quantile(_some_steps(times), 0.5, method="lower")
-    typical = steps[1:].mean(where=steps[1:] < 1.6 * usual, dtype=float)
+    usual = np.quantile(_random_steps(times), 0.5, method="lower")
+    typical = steps[1:].mean(where=steps[1:] < 1.6 * usual, dtype=float)  # with no row lost
     rate = Fraction(f"{1 / steps[1:].mean(where=steps[1:] < 4 * typical, dtype=float):.3g}")
     np.rint(np.divide(steps, typical, out=steps), out=steps)
     if steps[1:].all() and steps.sum() < MAX_CELLS / 2:  # no two rows would share a frame

@@ -14,8 +14,16 @@ from framescore.tables.text import open_text
 _STARTS = ("start", "starttime", "begin", "begintime", "onset", "tmin", "xmin")
 _ENDS = ("end", "endtime", "stop", "stoptime", "offset", "tmax", "xmax")
 _DURATIONS = ("duration", "dur")
-RECORDINGS = ("observationid", "recording", "recordingid", "file", "filename", "uri", "videoid")
-_LONG_TURN = 100  # shorter is no turn in milliseconds, and longer is a rare one in seconds
+RECORDING_NAMES = (
+    "observationid",
+    "recording",
+    "recordingid",
+    "file",
+    "filename",
+    "uri",
+    "videoid",
+)
+_LONG_TURN = 100  # a typical turn is longer than this in milliseconds, and shorter in seconds
 
 Tier = tuple[np.ndarray, list[str]]  # ``(intervals, 2)`` seconds, and each one's text
 
@@ -45,13 +53,21 @@ def edge_columns(table: Table) -> tuple[str, str] | None:
 def table_edges(
     table: Table, file: RoleFile, start: str, second: str, has_options: bool = True
 ) -> np.ndarray:
-    """Every row's start and end in seconds, ``(rows, 2)``."""
+    """Every row's start and end in seconds, ``(rows, 2)``.
+
+    Args:
+        start: The column of starts.
+        second: That of ends or of durations.
+        has_options: Whether the command takes `--data.tables`, for a message's remedy.
+    """
     unit = file.layout.time_unit or _stem_and_unit(table.titles[start])[1]
     unit = unit or (epoch_unit(table.numbers(start)) if table.is_numeric(start) else "s")
     starts, ends = (
         read_seconds(table, n, _stem_and_unit(n)[1] or unit or "s") for n in (start, second)
     )
-    edges = np.stack([starts, ends + starts * (_stem_and_unit(second)[0] in _DURATIONS)], 1)
+    edges = np.stack(
+        [starts, starts + ends if _stem_and_unit(second)[0] in _DURATIONS else ends], 1
+    )
     bad = table.cells.index[~(edges[:, 0] <= edges[:, 1])]
     if line := table.lines[bad[0]] if len(bad) else table.cut_line:
         raise InputError(
@@ -131,6 +147,7 @@ def read_elan_tier(file: RoleFile, usual_names: Sequence[str] = ()) -> Tier:
 
 
 def wrong_key(file: RoleFile, holds: str, known: Sequence[str]) -> InputError:
+    """The error for a key that is absent or not among ``known``. ``holds`` is the verb."""
     return InputError(
         f"{file.path}: it {holds} {listing(known)}{f', not {file.key!r}' if file.key else ''}. "
         f"Name one of them {file.key_remedy}."

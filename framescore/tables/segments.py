@@ -16,7 +16,7 @@ from framescore.tables.clock import time_columns
 from framescore.tables.columns import PERSON_NAMES, bare_name, choose_columns
 from framescore.tables.dialect import sniff
 from framescore.tables.intervals import Tier
-from framescore.tables.reading import joined
+from framescore.tables.reading import join_blocks
 from framescore.tables.signals import EDF_READERS, one_person, open_blocks
 from framescore.tables.table import Table
 
@@ -27,18 +27,18 @@ _VALUE_NAMES = ("value", "rating", "category", "label", "score", "annotation", "
 
 def read_tier(file: RoleFile, usual_names: Sequence[str]) -> Tier:
     """The intervals of one tier that have a text."""
-    if file.path.suffix.lower() == ".eaf":
-        return _written(intervals.read_elan_tier(file, usual_names))
+    if stem_and_suffix(file.path)[1] == ".eaf":
+        return _without_silences(intervals.read_elan_tier(file, usual_names))
     from framescore.tables import textgrid  # its library is slow to import
 
-    return _written(_as_tier(textgrid.read_tier(file, usual_names)))
+    return _without_silences(_as_tier(textgrid.read_tier(file, usual_names)))
 
 
 def _as_tier(rows: Sequence[tuple[float, float, str]]) -> Tier:
     return np.reshape([row[:2] for row in rows], (-1, 2)), [row[2].strip() for row in rows]
 
 
-def _written(tier: Tier) -> Tier:
+def _without_silences(tier: Tier) -> Tier:
     kept = [text.lower() not in _SILENCES for text in tier[1]]
     return tier[0][np.array(kept, bool)], [t for t, keep in zip(tier[1], kept, strict=True) if keep]
 
@@ -54,7 +54,7 @@ def read_segment_rows(file: RoleFile) -> tuple[Table, np.ndarray, RoleFile] | No
     if not (intervals.edge_columns(head) if head.has_header else len(head.order) == 3):
         return None
     blocks, file = one_person(*open_blocks(file))
-    table = _named(joined(blocks), file)
+    table = _with_names(join_blocks(blocks), file)
     if not (columns := intervals.edge_columns(table)):
         return None
     clocks = time_columns(table)
@@ -65,13 +65,13 @@ def read_segment_rows(file: RoleFile) -> tuple[Table, np.ndarray, RoleFile] | No
     return None if clocks and 0 < even_step(edges) <= 1 else (table, edges, file)
 
 
-def _named(table: Table, file: RoleFile) -> Table:
-    """``start end word`` with no header, as Audacity writes labels, with those names."""
-    kinds = [table.is_numeric(name) for name in table.order]
-    if table.has_header or file.layout.columns or kinds[:2] != [True, True]:
+def _with_names(table: Table, file: RoleFile) -> Table:
+    """Name three columns with no header ``start end value``, if they are like Audacity's labels."""
+    is_number = [table.is_numeric(name) for name in table.order]
+    if table.has_header or file.layout.columns or is_number[:2] != [True, True]:
         return table
     starts, ends = (table.numbers(name) for name in table.order[:2])
-    if kinds[2] and not ((starts < ends).all() and (ends[:-1] <= starts[1:]).all()):
+    if is_number[2] and not ((starts < ends).all() and (ends[:-1] <= starts[1:]).all()):
         return table
     names = dict(zip(table.order, ("start", "end", "value"), strict=True))
     cells = table.cells.rename(columns=names)
@@ -94,8 +94,8 @@ def value_columns(table: Table, file: RoleFile) -> list[str]:
 
 def label_column(table: Table, file: RoleFile) -> str:
     """The one column of a table of segments that holds this role's numbers or words."""
-    if named := ([file.key] if file.key else file.layout.columns):
-        return table.require(named[0])
+    if file.named_columns:
+        return table.require(file.named_columns[0])
     others = [
         n for n in table.cells if not intervals.is_edge(n) and bare_name(n) not in PERSON_NAMES
     ]
@@ -117,6 +117,7 @@ def read_turns(file: RoleFile) -> dict[str, dict[str, np.ndarray]]:
 
 
 def _turn_rows(file: RoleFile) -> list[tuple]:
+    """The recording, speaker, start and end of each turn."""
     suffix = stem_and_suffix(file.path)[1]
     if suffix == ".rttm":
         return list(intervals.read_rttm(file))
@@ -132,18 +133,17 @@ def _turn_rows(file: RoleFile) -> list[tuple]:
     for name, tier in tiers.items():
         if file.key in (None, name.strip()):
             names_people = re.fullmatch(r"speakers?|diari[sz]ation|who", name.strip().lower())
-            for edges, text in zip(*_written(tier), strict=True):
-                rows += [("", text if names_people else name.strip(), *edges)] * int(
-                    edges[0] < edges[1]
-                )
+            for edges, text in zip(*_without_silences(tier), strict=True):
+                if edges[0] < edges[1]:
+                    rows.append(("", text if names_people else name.strip(), *edges))
     if file.key and not rows:
         raise InputError(f"{file.path}: no tier {file.key!r} with turns. It has {listing(tiers)}.")
     return rows
 
 
 def _table_turns(file: RoleFile) -> list[tuple]:
-    table = joined(open_blocks(replace(file, layout=Layout()))[0])
-    table = _named(table, file) if len(table.order) == 3 else table
+    table = join_blocks(open_blocks(replace(file, layout=Layout()))[0])
+    table = _with_names(table, file) if len(table.order) == 3 else table
     if not (columns := intervals.edge_columns(table)):
         raise InputError(
             f"{file.path}: expected `start` and `end` columns, RTTM, TextGrid or ELAN, and found "
@@ -153,6 +153,8 @@ def _table_turns(file: RoleFile) -> list[tuple]:
     people = ("speaker", "speakerid", "subject", "person", "participant", "tier")
     recordings, speakers = (
         table.column(name).fillna("").astype(str) if name else [""] * len(edges)
-        for name in (intervals.column_like(table.order, s) for s in (intervals.RECORDINGS, people))
+        for name in (
+            intervals.column_like(table.order, s) for s in (intervals.RECORDING_NAMES, people)
+        )
     )
     return list(zip(recordings, speakers, *edges.T, strict=True))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
+from fractions import Fraction
 from itertools import chain
 from typing import Any
 
@@ -21,10 +22,11 @@ from framescore.tables import columns
 from framescore.tables.clock import MAX_RATE_HZ, Clock, find_clock, time_columns
 from framescore.tables.dialect import sniff
 from framescore.tables.grid import regularise
-from framescore.tables.reading import joined, read_blocks
+from framescore.tables.reading import join_blocks, read_blocks
 from framescore.tables.table import Table, column_name
 
 ZERO_ROW_CHANNELS = 16  # so many features are never all exactly 0 by measurement
+_MOST_PEOPLE = 100  # a column of more ids numbers the rows
 EDF_READERS: dict[str, Any] = {".edf": edfio.read_edf, ".bdf": edfio.read_bdf}
 
 
@@ -34,7 +36,7 @@ def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
         if not len(given) or (one_channel and len(given.names) != 1):
             cause = f"Give {file.role} as (samples, {1 if one_channel else 'channels'})."
             raise InputError(f"{file.path}: the array has shape {given.values.shape}. {cause}")
-        return replace(given, values=_masked(given.values.astype(np.float32), file))
+        return replace(given, values=mask_missing(given.values.astype(np.float32), file))
     read = _read_edf if file.path.suffix.lower() in EDF_READERS else _read_rows
     stream, table = read(file, one_channel)
     title = table.titles[stream.names[0]]
@@ -42,14 +44,17 @@ def read_signal(file: RoleFile, one_channel: bool = False) -> Stream:
         return stream
     # Skin has 20 kΩ to 2 MΩ, so where no unit is given the size shows it.
     ohms = np.where(stream.values > 0, stream.values, np.nan)
-    likely = "" if (ohms > 1e4).mean() > 0.5 else "k" if (ohms > 10).mean() > 0.5 else "m"
-    prefix = [*re.findall(r"([km]?)(?:ilo|ega?)?[- ]?(?:ohm|ω)", title), likely][0]
-    return replace(stream, values={"": 1e6, "k": 1e3, "m": 1}[prefix] / ohms)
+    if stated := re.search(r"([km]?)(?:ilo|ega?)?[- ]?(?:ohm|ω)", title):
+        prefix = stated[1]
+    else:
+        prefix = "" if (ohms > 1e4).mean() > 0.5 else "k" if (ohms > 10).mean() > 0.5 else "m"
+    return replace(stream, values={"": 1e6, "k": 1e3, "m": 1}[prefix] / ohms)  # microsiemens
 
 
-def _masked(values: np.ndarray, file: RoleFile) -> np.ndarray:
-    codes = [code for code in file.layout.missing or () if not isinstance(code, str)]
-    values[np.isin(values, np.array([*codes, np.inf, -np.inf], np.float32))] = np.nan
+def mask_missing(values: np.ndarray, file: RoleFile) -> np.ndarray:
+    """Set infinities and the layout's codes for no data to NaN, in place in float32 ``values``."""
+    codes = np.array([*file.layout.missing_numbers, np.inf, -np.inf], np.float32)
+    values[np.isin(values, codes)] = np.nan
     return values
 
 
@@ -75,21 +80,24 @@ def _read_edf(file: RoleFile, one_channel: bool) -> tuple[Stream, Table]:
 def _read_rows(whole: RoleFile, one_channel: bool, at_once: bool = False) -> tuple[Stream, Table]:
     """The first block decides on the columns. Of the others, only those and the times are kept."""
     blocks, file = one_person(*open_blocks(whole))
-    first = joined(blocks) if at_once else next(blocks)
-    clock, values, times = find_clock(first, file), bytearray(), bytearray()
+    first = join_blocks(blocks) if at_once else next(blocks)
+    clock = find_clock(first, file)
+    values, times = bytearray(), bytearray()  # which grow with no second copy
     names = columns.choose_columns(first, file, one_channel, clock)
     clock = clock or _frame_clock(first)
     for block in chain([first], blocks):
-        if any(map(block.is_numeric, {*block.cells} - {*first.cells})):
+        if any(map(block.is_numeric, {*block.cells} - {*first.cells})):  # empty until now
             return _read_rows(whole, one_channel, at_once=True)
-        rows = _masked(block.matrix(names), file)
+        rows = mask_missing(block.matrix(names), file)
         rows[block.numbers("success") == 0] = np.nan  # OpenFace's numbers go on with no face
-        if len(names) >= ZERO_ROW_CHANNELS and not is_label_role(file.role):
-            rows[~rows.any(axis=1) & ("success" not in block.cells)] = np.nan
-        values += rows.tobytes()  # which grows with no second copy
+        is_wide_input = len(names) >= ZERO_ROW_CHANNELS and not is_label_role(file.role)
+        if is_wide_input and "success" not in block.cells:
+            rows[~rows.any(axis=1)] = np.nan
+        values += rows.tobytes()
         times += clock.read(block).tobytes() if clock else b""
-    table, rows = replace(first, hole_line=block.hole_line), np.frombuffer(values, np.float32)
-    return place_rows(table, file, rows.reshape(-1, len(names)), (*names,), times), table
+    table = replace(first, hole_line=block.hole_line)
+    rows = np.frombuffer(values, np.float32).reshape(-1, len(names))
+    return place_rows(table, file, rows, tuple(names), np.frombuffer(times)), table
 
 
 def open_blocks(file: RoleFile) -> tuple[Iterator[Table], RoleFile]:
@@ -101,8 +109,9 @@ def open_blocks(file: RoleFile) -> tuple[Iterator[Table], RoleFile]:
     first = next(blocks)
     clocks = time_columns(first) if file.layout_is_hint else []
 
-    def fits(column: int | str) -> bool:  # a position means little where there are names
+    def fits(column: int | str) -> bool:
         is_clock = first.find(column) in clocks and column != layout.time_column
+        # Training's positions mean little in a table that names its columns and its clock.
         is_position = str(column).isdecimal() and table.has_header and bool(clocks)
         return bool(first.expand(column)) and not is_clock and not is_position
 
@@ -117,24 +126,27 @@ def one_person(blocks: Iterator[Table], file: RoleFile) -> tuple[Iterator[Table]
     ids = columns.person_columns(first := next(blocks))
     key = column_name(file.key) if ids and file.key and not first.find(file.key) else None
 
-    def theirs(seen: dict[str, set[str]], rows: int = 0) -> Iterator[Table]:
+    def own_blocks() -> Iterator[Table]:
+        seen: dict[str, set[str]] = defaultdict(set)
+        rows = 0
         for block in chain([first], blocks):
             if key:
                 block = block.rows(np.any([block.words(name) == key for name in ids], axis=0))
             rows += len(block.cells)
-            for name in (name for name in ids if len(seen[name]) <= 100):  # more number the rows
+            for name in (name for name in ids if len(seen[name]) <= _MOST_PEOPLE):
                 seen[name] |= {*block.words(name)} - {""}
-                if 1 < len(seen[name]) <= min(100, rows / 2):
+                if 1 < len(seen[name]) <= min(_MOST_PEOPLE, rows / 2):
                     raise InputError(
                         f"{file.path}: column {name!r} names several people or sensors "
                         f"({listing(sorted(seen[name]))}). Name one of them {file.key_remedy}."
                     )
-            yield from [block] if len(block.cells) else []
+            if len(block.cells):
+                yield block
         if not rows:
             cause = f" or column of {key!r}. Name another {file.key_remedy}" if key else ""
             raise InputError(f"{file.path}: the table has no rows{cause or '. Export it again'}.")
 
-    return theirs(defaultdict(set)), replace(file, key=None) if key else file
+    return own_blocks(), replace(file, key=None) if key else file
 
 
 def _frame_clock(table: Table) -> Clock | None:
@@ -143,38 +155,61 @@ def _frame_clock(table: Table) -> Clock | None:
 
 
 def place_rows(
-    table: Table, file: RoleFile, values: np.ndarray, names: tuple, read: Any = b""
+    table: Table, file: RoleFile, values: np.ndarray, names: tuple, times: np.ndarray | None = None
 ) -> Stream:
-    """Give ``(rows, channels)`` the table's times, or those already ``read`` from all blocks."""
+    """Put ``(rows, channels)`` on the table's clock, its frame numbers or its stated rate.
+
+    Args:
+        table: The rows, or their first block.
+        times: That column of every block, if ``table`` is only the first.
+    """
     clock, stated, option = find_clock(table, file), file.layout.rate_hz, file.option
     counter = clock or _frame_clock(table)
-    times = counter.read(table) if counter and not read else np.frombuffer(read)
+    if times is None:
+        times = counter.read(table) if counter else np.empty(0)
     if clock:
         stream = regularise(file.path, clock.unwrap(times), values, names)
-        slowest = 0 if clock.per_second else 1 if file.role in ("accel", "eda", "ecg") else 0.25
-        cause = "so it may be in milliseconds" if stream.rate <= slowest else ""
-        cause = f"over the limit of {MAX_RATE_HZ:,}" if stream.rate > MAX_RATE_HZ else cause
-        if stated and not 0.9 < stream.rate / stated < 1.1:
-            cause = f"but `rate_hz` is {stated:g}, which can be removed"
-        if cause:
-            gives = f"column {clock.column!r} gives {float(stream.rate):.6g} Hz, {cause}"
-            raise InputError(f"{file.path}: {gives}. Give its unit in {option('time_unit')}.")
+        _check_rate(stream.rate, clock, file)
         return stream
     rate = fraction((table.rate_hz if stated is None else stated) or 0)
     if not 0 < rate <= MAX_RATE_HZ:
-        rising = [f"such as {n!r}" for n in table.cells if columns.is_counter(table, n, True)]
-        other = [*rising, f"or set {option('rate_hz')}, above 0 and at most {MAX_RATE_HZ:,}"][0]
-        remedy = f"Name one in {option('time_column')}, {other}."
-        raise InputError(f"{file.path}: no time column, so the rate is unknown. {remedy}")
-    above = replace(table, order=("start",), cells=pd.DataFrame({"start": [table.start or 0.0]}))
-    seconds = Clock.of(above, "start", "s", file.role).read(above)[0]
-    start = fraction(round(float(seconds), 6))
-    start += (file.role == "labels") / (2 * rate)  # a label covers the frame that begins there
-    if counter:  # frames, from 0 or 1, of which the lost ones have no row
+        rising = [n for n in table.cells if columns.is_counter(table, n, ignore_row_numbers=True)]
+        other = f"or set {option('rate_hz')}, above 0 and at most {MAX_RATE_HZ:,}"
+        raise InputError(
+            f"{file.path}: no time column, so the rate is unknown. Name one in "
+            f"{option('time_column')}, {f'such as {rising[0]!r}' if rising else other}."
+        )
+    start = _stated_start(table, file)
+    if file.role == "labels":  # a label covers the frame that begins there
+        start += 1 / (2 * rate)
+    if counter:  # frame numbers, from 0 or 1, of which the lost ones have no row
         stream = regularise(file.path, (times - (0 not in times)) / float(rate), values, names)
-        stride, first = (round(x) for x in (rate / stream.rate, stream.start * rate))
+        stride, first = round(rate / stream.rate), round(stream.start * rate)
         return Stream(stream.values, rate / max(stride, 1), start + first / rate, names)
     if table.hole_line:
         cause = "with no time column it may be a lost sample. Write NaN in its cells, or delete it"
         raise InputError(f"{file.path}: line {table.hole_line} is empty, and {cause}.")
     return Stream(values, rate, start, names)
+
+
+def _check_rate(rate: Fraction, clock: Clock, file: RoleFile) -> None:
+    """Refuse a rate that shows the clock's unit to have been mistaken."""
+    stated, slowest = file.layout.rate_hz, 1 if file.role in ("accel", "eda", "ecg") else 0.25
+    if stated and not 0.9 < rate / stated < 1.1:
+        cause = f"but `rate_hz` is {stated:g}, which can be removed"
+    elif rate > MAX_RATE_HZ:
+        cause = f"over the limit of {MAX_RATE_HZ:,}"
+    elif not clock.per_second and rate <= slowest:
+        cause = "so it may be in milliseconds"
+    else:
+        return
+    raise InputError(
+        f"{file.path}: column {clock.column!r} gives {float(rate):.6g} Hz, {cause}. "
+        f"Give its unit in {file.option('time_unit')}."
+    )
+
+
+def _stated_start(table: Table, file: RoleFile) -> Fraction:
+    """The start that the lines above the rows give, read as a time column's cell is; or else 0."""
+    cell = replace(table, order=("start",), cells=pd.DataFrame({"start": [table.start or 0.0]}))
+    return fraction(round(float(Clock.of(cell, "start", "s", file.role).read(cell)[0]), 6))

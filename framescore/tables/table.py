@@ -95,7 +95,7 @@ class Table:
         return cells.astype(np.int64) if is_whole else cells
 
     def fault(self, name: str, rows: np.ndarray, cause: str) -> InputError:
-        """The error for the first of a mask of a column's cells."""
+        """The error for the first of a column's cells that the mask ``rows`` picks."""
         line, cell = self.lines.get(self.cells.index[rows][0]), self.cells[name][rows].iloc[0]
         return InputError(f"{self.path}: line {line} of column {name!r} holds {cell!r}, {cause}")
 
@@ -128,6 +128,7 @@ class Table:
         return np.stack([self.numbers(name) for name in names], axis=1, dtype=np.float32)
 
     def _from_text(self, name: str) -> np.ndarray:
+        """Parse each distinct cell once. 1,234 is refused unless other cells explain its mark."""
         codes, cells = pd.factorize(self.cells[name])
         words = pd.Series([column_name(c) if isinstance(c, str) else f"{c:.17e}" for c in cells])
         other = words.str.contains("." if self.decimal == "," else ",", regex=False)
