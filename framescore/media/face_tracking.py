@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 import cv2
@@ -16,6 +17,8 @@ LOOK_SECONDS = 0.2
 _COARSE_SECONDS, _COARSE_PIXELS = 1.0, 320
 _FINE_SECONDS, _FINE_PIXELS = 3.0, 640
 _FINE_LEAST_SCALE = 0.5  # finds faces from about 20 pixels, below which a mouth cannot be seen
+FOLLOW_BACK_SECONDS = _FINE_SECONDS + 2 * LOOK_SECONDS
+"""How long after it comes into view a face may be found."""
 _SEEK_SECONDS = 1.0  # a lost face is sought where it was for this long, and then left to scans
 _MEMORY_SECONDS = 10.0
 _MAX_REACH_SIDES = 3.0
@@ -42,6 +45,7 @@ class Track:
     face: np.ndarray
     velocity: complex = 0
     faces: dict[int, np.ndarray] = field(default_factory=dict)
+    serial: int = field(default_factory=count().__next__)
 
     def expected(self, seconds: float) -> complex:
         return self.face[CENTRE] + self.velocity * min(seconds - self.seconds, _SEEK_SECONDS)
@@ -56,10 +60,10 @@ class ShotTracker:
 
     def __init__(self, detector: FaceDetector) -> None:
         self._detector = detector
-        self._tracks: list[Track] = []
+        self.tracks: list[Track] = []
         # Frames are kept as decoded: kept pictures would be larger, and fragment the heap.
         self._recent: deque[tuple[int, Callable[[], np.ndarray]]] = deque(
-            maxlen=round(_FINE_SECONDS / LOOK_SECONDS) + 2
+            maxlen=round(FOLLOW_BACK_SECONDS / LOOK_SECONDS)
         )
         self._coarse_seconds = self._fine_seconds = -np.inf
         self._looks = 0
@@ -69,7 +73,7 @@ class ShotTracker:
     ) -> None:
         """Take the next frame, with a function that gives its picture. The last is searched."""
         look = Look(number, seconds, picture())
-        known = [t for t in self._tracks if look.seconds - t.seconds <= _MEMORY_SECONDS]
+        known = [t for t in self.tracks if look.seconds - t.seconds <= _MEMORY_SECONDS]
         sought = [t for t in known if look.seconds - t.seconds <= _SEEK_SECONDS]
         faces = np.empty((0, COLUMNS), complex)
         for track in sought:
@@ -87,17 +91,17 @@ class ShotTracker:
             if index in owners:
                 self._extend(owners[index], look, face, colours[index])
             elif face[SCORE].real >= _START_SCORE:
-                self._tracks.append(Track(colours[index], look.seconds, face))
-                self._extend(self._tracks[-1], look, face, colours[index])
+                self.tracks.append(Track(colours[index], look.seconds, face))
+                self._extend(self.tracks[-1], look, face, colours[index])
         self._recent.append((number, picture))
         self._looks += 1
 
-    def people(self) -> list[dict[int, np.ndarray]]:
-        """Each person's detections by frame index. Flickers and doubtful faces are left out."""
+    def people(self) -> list[Track]:
+        """The tracks, without flickers and doubtful faces."""
         least = min(self._looks, int(_LEAST_SECONDS / LOOK_SECONDS) + 1)
         return [
-            track.faces
-            for track in self._tracks
+            track
+            for track in self.tracks
             if sum(face[SCORE].real >= _SURE_SCORE for face in track.faces.values()) >= least
         ]
 
@@ -131,7 +135,7 @@ class ShotTracker:
         for number, picture in reversed(self._recent):
             if number in track.faces:
                 break
-            others = [t.faces[number] for t in self._tracks if number in t.faces]
+            others = [t.faces[number] for t in self.tracks if number in t.faces]
             faces = self._add_close_up(
                 np.reshape(others, (-1, COLUMNS)), picture(), face[CENTRE], face
             )

@@ -15,11 +15,14 @@ PIXELS = 48
 _SIDE = 0.85  # of the face's height: from the brows to below the chin
 _ABOVE_MOUTH = 0.07
 _PLACE_SECONDS, _SHAPE_SECONDS = 0.15, 0.6
+SMOOTHING_SECONDS = 4 * _SHAPE_SECONDS
+"""How far either way `lower_face_squares` reads."""
 _RETURN_SECONDS = 0.4
 _MOMENTUM = 0.8
 _MAX_STRAY = 0.25
 # Points on the eyes, nose and cheeks, which speech does not move. The square's side is 1.
 _RIGID = (np.linspace(-0.24, 0.24, 5) + 1j * np.linspace(-0.37, -0.08, 4)[:, None]).ravel()
+_RIGID_TERMS = _RIGID**0, _RIGID, _RIGID * _RIGID.conj()
 _RIGID_PIXELS = np.stack([_RIGID.real, _RIGID.imag], 1).astype("f4") * PIXELS + (PIXELS - 1) / 2
 
 
@@ -79,16 +82,17 @@ def _head_motion(before: np.ndarray, after: np.ndarray) -> tuple[complex, comple
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
         before, after, _RIGID_PIXELS, _RIGID_PIXELS.copy(), winSize=(11, 11), maxLevel=1
     )
-    targets = _RIGID + (moved - _RIGID_PIXELS) @ np.array([1, 1j]) / PIXELS
+    targets = _RIGID + (moved - _RIGID_PIXELS).view(np.complex64)[:, 0] / PIXELS
     usable = weights = found[:, 0].astype(float)
     if usable.sum() < 4:
         return None
+    terms = np.array([*_RIGID_TERMS, targets, _RIGID.conj() * targets])
     for rounds_left in (2, 1, 0):
-        weights = weights / weights.sum()
-        middle, target = weights @ _RIGID, weights @ targets
-        spokes = _RIGID - middle
-        gain = (weights * spokes.conj()) @ (targets - target) / (weights @ np.abs(spokes) ** 2)
+        total, *sums = (terms @ weights).tolist()
+        middle, spread, target, product = (each / total for each in sums)
+        gain = (product - middle.conjugate() * target) / (spread - abs(middle) ** 2 + 1e-12)
+        shift = target - gain * middle
         if rounds_left:
-            errors = np.abs(gain * spokes + target - targets)
-            weights = usable / (1 + (errors / (weights @ errors + 1e-4)) ** 2)
-    return (gain, target - gain * middle) if abs(gain - 1) < 0.2 else None
+            errors = np.abs(gain * _RIGID + shift - targets)
+            weights = usable / (1 + (errors / (weights @ errors / total.real + 1e-4)) ** 2)
+    return (gain, shift) if abs(gain - 1) < 0.2 else None

@@ -89,13 +89,16 @@ class Video:
         return np.where(is_near, nearest, -1)
 
     def frames(
-        self, rate: Fraction | None = None, pixels: str = "gray"
+        self,
+        rate: Fraction | None = None,
+        pixels: str = "gray",
+        stored: Iterator[tuple[int, av.VideoFrame]] | None = None,
     ) -> Iterator[np.ndarray | None]:
         """Yield the :meth:`picture` at each time ``i / rate``, None in a gap.
 
-        ``rate`` is the video's own by default.
+        ``rate`` is the video's own by default, and ``stored`` is a new :meth:`decode`.
         """
-        stored = self.decode()
+        stored = stored or self.decode()
         number, frame = -1, None
         for wanted in self.frame_numbers(rate):
             while number < wanted:

@@ -1,6 +1,6 @@
 """Which person of a video a recording is about, and where they are in each frame."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -72,14 +72,20 @@ def own_faces(
     It is NaN where they are absent, and for one frame where their face changes, as at a cut.
     Without ``finds_faces``, a frontal face is taken to fill the box or the frame.
     """
+    if finds_faces:
+        return (own for own, _ in identified_faces(recordings, video, rate))
+    whole = _whole(video, len(video.frame_numbers(rate)))
+    return (face_filling(whole if w is None else w) for w in box_windows(recordings, video, rate))
+
+
+def identified_faces(
+    recordings: Sequence[Recording], video: Video, rate: Fraction
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """`own_faces`, each with the face's id in each frame as a number, or 0 for none."""
     numbers, windows = video.frame_numbers(rate), box_windows(recordings, video, rate)
     for recording, own in zip(recordings, windows, strict=True):
-        if not finds_faces:
-            yield face_filling(_whole(video, len(numbers)) if own is None else own)
-        elif own is None:
-            yield _follow(_named(recording.files["video"], video), None, video, numbers)
-        else:
-            yield _follow(find_faces(video.path).values(), own, video, numbers)
+        faces = _named(recording.files["video"], video) if own is None else find_faces(video.path)
+        yield _follow(faces, own, video, numbers)
 
 
 def shown_boxes(
@@ -102,33 +108,32 @@ def face_windows(detections: np.ndarray, video: Video, rate: Fraction) -> np.nda
 
 
 def _follow(
-    faces: Iterable[Face], windows: np.ndarray | None, video: Video, numbers: np.ndarray
-) -> np.ndarray:
+    faces: Mapping[str, Face], windows: np.ndarray | None, video: Video, numbers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """In each of these stored frames, the face that best fits the window, or else the largest."""
     own = np.full((len(numbers), COLUMNS), np.nan, np.complex64)
-    misfits, owners = np.full(len(numbers), np.inf), np.full(len(numbers), -1)
-    for index, face in enumerate(faces):
-        shown, detections = face.frames(video)
-        at = np.flatnonzero(np.isin(numbers, shown))
-        detections = detections[np.searchsorted(shown, numbers[at])]
+    misfits, owners = np.full(len(numbers), np.inf), np.zeros(len(numbers), int)
+    for key, face in faces.items():
+        at, detections = face.at(video, numbers)
         misfit = -side_of(detections) if windows is None else _misfit(detections, windows[at])
         is_better = misfit < misfits[at]
         at = at[is_better]
-        own[at], misfits[at], owners[at] = detections[is_better], misfit[is_better], index
-    own[:-1][np.diff(owners).astype(bool) & (owners[1:] >= 0)] = np.nan
-    return own
+        own[at], misfits[at], owners[at] = detections[is_better], misfit[is_better], int(key)
+    owners[:-1][np.diff(owners).astype(bool) & (owners[1:] > 0)] = 0
+    own[owners == 0] = np.nan
+    return own, owners
 
 
-def _named(file: RoleFile, video: Video) -> list[Face]:
+def _named(file: RoleFile, video: Video) -> dict[str, Face]:
     faces = find_faces(video.path)
     if file.key is not None and file.key in faces:
-        return [faces[file.key]]
+        return {file.key: faces[file.key]}
     if file.key is None:
         counts = np.bincount(
             np.concatenate([[0], *(f.frames(video)[0] + 1 for f in faces.values())])
         )
         if (counts > 1).sum() <= min(MAX_BRIDGED_SECONDS * video.rate, len(video.timestamps) / 10):
-            return list(faces.values())
+            return faces
     problem = "several faces at once" if file.key is None else f"no face {file.key}"
     raise InputError(
         f"{file.path}: {problem} (the ids are {listing(faces) or 'none'}). See who is who with "

@@ -12,7 +12,7 @@ from framescore.commands.main import run
 from framescore.errors import InputError
 from framescore.media.boxes import Boxes
 from framescore.media.face_detector import CENTRE, FaceDetector, pinned_file
-from framescore.media.faces import find_faces
+from framescore.media.faces import VideoMemo, find_faces
 from framescore.media.video import Video, write_video
 from framescore.recordings.people import own_faces
 from speechdet import Trajectories
@@ -68,6 +68,17 @@ def test_a_small_late_face_is_followed_back_with_few_searches(disc_detector, tmp
         ((numbers, _),) = paths_of(video).values()
     assert (numbers[0], numbers[-1]) == (10, 49)
     assert sum(call.args[1].shape[1] > 320 for call in calls.mock_calls) == 3
+
+
+def test_only_the_latest_videos_are_remembered(tmp_path):
+    memo, paths = VideoMemo(), [tmp_path / name for name in "abcd"]
+    for path, megabytes in zip(paths, (40, 12, 12, 12), strict=True):
+        path.write_text(path.name)
+        memo.put(path, bytes(megabytes * 10**6))
+        assert memo.get(path)
+    assert [memo.get(path) is not None for path in paths] == [False, False, True, True]
+    paths[-1].write_text("changed")
+    assert memo.get(paths[-1]) is None
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -42,8 +43,9 @@ def test_parting_lips_are_measured_and_a_change_of_pose_or_light_is_not():
         place = np.array([[0.44, 0, -4], [0, 0.44 + shift / 100, -15 + shift]])
         return cv2.warpAffine(gain * face(RED, opening)[..., 0], place, (48, 48)).astype(np.uint8)
 
-    opened, closed = (mouth_change(crop(), crop(opening)) for opening in (0.6, 0))
-    moved = mouth_change(crop(), crop(shift=0.3, gain=0.9))
+    changed = np.array([crop(0.6), crop(0), crop(shift=0.3, gain=0.9)])
+    opened, closed, moved = mouth_change(np.array([crop()] * 3), changed)
+    np.testing.assert_allclose(mouth_change(crop()[None], changed[1:2])[0], closed, atol=1e-5)
     assert opened[2] > 0 > closed[2] and opened[0] > 3 * opened[1]
     assert opened[0] > 3 * moved[0] and opened[2] > 5 * abs(moved[2])
 
@@ -56,6 +58,26 @@ def test_a_nod_is_no_moving_mouth_at_any_frame_rate(disc_detector, tmp_path):
     assert min(levels) > 2.5 * silent and max(levels) < 1.4 * min(levels)
     with pytest.raises(InputError, match="5 frames a second"):
         MouthMotion().parts(one_face(tmp_path / "slow.mp4", 5))
+
+
+def test_one_decoding_finds_and_measures_as_two_would(disc_detector, tmp_path, monkeypatch):
+    def people(n):
+        late = [(BLUE, 150, 60, 60, talking(n / 10))] * (n >= 22)
+        return [(RED, 50, nodding(n / 10), 60)] * (n < 45) + late
+
+    def measure(name):
+        whole = Recording.of_files("a", video=film(tmp_path / name, people, 65, 10, (200, 120)))
+        with mock.patch.object(Video, "decode", autospec=True, side_effect=Video.decode) as calls:
+            streams = MouthMotion().read_shared(MouthMotion().parts(whole))
+            return np.array([stream.values for _, stream in streams]), calls.call_count
+
+    once, decodings = measure("small.mp4")
+    seen = [np.flatnonzero(np.isfinite(own[:, 0]))[[0, -1]] / 2.5 for own in once]
+    np.testing.assert_allclose(seen, [(1, 44), (23, 64)], atol=1.5)
+    monkeypatch.setattr("framescore.media.faces._MAX_WAITING_BYTES", 0)
+    twice, more = measure("large.mp4")
+    assert (decodings, more) == (1, 2)
+    np.testing.assert_array_equal(once, twice)
 
 
 def test_the_steadied_lower_face_gives_few_tracks_for_a_nod(disc_detector, tmp_path):
