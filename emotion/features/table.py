@@ -4,46 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from framescore.errors import InputError
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.role_files import RoleFile
-from framescore.segments import Segments
-from framescore.stream import Grid, Stream, fraction
-from framescore.tables.reading import read_table
-from framescore.tables.segments import even_step, read_segment_rows, value_columns
-from framescore.tables.signals import read_signal
-
-_SEGMENT_RATE = fraction(5)
-_LONGEST_SECONDS = 7 * 86_400
-
-
-def read_features(file: RoleFile) -> Stream:
-    """A table with a row for each frame or for each segment, or one row for a whole clip."""
-    if not (found := read_segment_rows(file)):
-        try:
-            return read_signal(file)
-        except InputError:
-            if file.samples is not None or len((table := read_table(file.path)).cells) != 1:
-                raise
-        found = table, np.array([[0.0, 1.0]]), file
-    table, edges, file = found
-    names = tuple(value_columns(table, file))
-    segments, step = Segments(table.matrix(names), edges, names), round(even_step(edges), 6)
-    if 0 < step < 1 / _SEGMENT_RATE:
-        return Stream(
-            segments.values, 1 / fraction(step), fraction(edges[0].mean().round(6)), names
-        )
-    begin, end = map(fraction, segments.extent)
-    if end - begin > _LONGEST_SECONDS:
-        raise InputError(
-            f"{file.path}: its segments span {segments.extent_text}, over the limit of a week. "
-            f"Correct their times, or set {file.option('time_unit')}."
-        )
-    extent = begin, max(end, begin + 1 / _SEGMENT_RATE)
-    return segments.on(Grid.within(extent, _SEGMENT_RATE, 1 / (2 * _SEGMENT_RATE)))
+from framescore.tables.features import read_features
 
 
 @dataclass(frozen=True)
@@ -65,7 +29,7 @@ class FeatureTable(Source):
 
     @property
     def version(self) -> int:  # type: ignore[override]
-        return 2 + (self.otherwise.version if self.otherwise else 0)
+        return 3 + (self.otherwise.version if self.otherwise else 0)
 
     @property
     def reads_in_threads(self) -> bool:  # type: ignore[override]

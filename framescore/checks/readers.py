@@ -1,5 +1,6 @@
 """Descriptions of tables, video and boxes."""
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, islice
@@ -15,6 +16,7 @@ from framescore.media.video import Video
 from framescore.role_files import RoleFile
 from framescore.stream import Stream
 from framescore.tables.clock import find_clock
+from framescore.tables.features import read_feature_rows, segment_frames
 from framescore.tables.signals import EDF_READERS, one_person, open_blocks, read_signal
 
 DEAD = Problem(
@@ -107,17 +109,18 @@ def curves(checked: CheckedFile) -> Description:
 
 
 def features(checked: CheckedFile) -> Description:
-    stream = checked.file.on_clock(read_signal(checked.file))
-    constant = constant_channels(stream)
+    file, rows = checked.file, read_feature_rows(checked.file)
+    stream = file.on_clock(rows if isinstance(rows, Stream) else segment_frames(rows, file))
+    constant = constant_channels(stream) if len(rows) > 1 else []  # a clip has one row
     description = Description(stream, facts={"flat": f"{len(constant)} of {len(stream.names)}"})
-    if len(constant) == len(stream.names):
+    if len(constant) == len(stream.names) or np.isnan(stream.values).all():
         description.problems.append((DEAD, "every column"))
+    if not isinstance(rows, Stream):
+        return description
     if len(stream.names) > 1:  # a single one would be taken to rise with the ratings
-        step = -(-len(stream.names) // _COMPARED_FEATURES)
-        description.activity = replace(
-            stream, values=stream.values[:, ::step], names=stream.names[::step]
-        )
-    return clock_facts(checked.file, description)
+        step = math.ceil(len(stream.names) / _COMPARED_FEATURES)
+        description.activity = stream.select(stream.names[::step])
+    return clock_facts(file, description)
 
 
 def video(checked: CheckedFile) -> Description:

@@ -74,7 +74,7 @@ def _read_edf(file: RoleFile, one_channel: bool) -> tuple[Stream, Table]:
     if others or not edf.is_continuous:
         raise InputError(f"{file.path}: {listing(names)} have gaps or several rates. Export CSV.")
     values = np.stack([signals[name].data for name in names], axis=1, dtype=np.float32)
-    return Stream(values, fraction(rate), fraction(start), tuple(names)), table
+    return Stream(mask_missing(values, file), fraction(rate), fraction(start), tuple(names)), table
 
 
 def _read_rows(whole: RoleFile, one_channel: bool, at_once: bool = False) -> tuple[Stream, Table]:

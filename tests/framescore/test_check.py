@@ -236,3 +236,18 @@ def test_a_call_s_two_channels_are_people_together_and_no_copies(tmp_path, check
     (tmp_path / "m.csv").write_text("id,subject,audio,audio_key\na,a,a.wav,0\nb,b,a.wav,left\n")
     failed, output = check(tmp_path / "m.csv")
     assert failed and "audio of a, b" in output and "recorded together" not in output
+
+
+@pytest.mark.parametrize("edges", [{}, {"start": [0, 2, 7], "end": [1, 5, 9]}])
+def test_features_of_clips_and_segments_are_read_as_training_reads_them(edges, check, tmp_path):
+    rng, rows = np.random.default_rng(0), ["id,subject,features,arousal"]
+    for name in "abcd":
+        table = pd.DataFrame(rng.random((3 if edges else 1, 2)), columns=["f0", "energy"])
+        table.assign(**edges).to_csv(tmp_path / f"{name}.csv", index=False)
+        rows.append(f"{name},{name},{name}.csv,{rng.random()}")
+    (manifest := tmp_path / "m.csv").write_text("\n".join(rows))
+    has_fault, output = check(manifest)
+    assert not has_fault and "Nothing wrong" in output
+    table.assign(**edges).rename(columns={"f0": "other"}).to_csv(tmp_path / "d.csv", index=False)
+    has_fault, output = check(manifest)
+    assert has_fault and "not in both: f0, other" in output

@@ -1,6 +1,7 @@
 from dataclasses import replace
 from fractions import Fraction
 
+import edfio
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from framescore.errors import InputError
 from framescore.recordings.recording import Recording
 from framescore.role_files import Layout, RoleFile
+from framescore.tables.features import read_feature_rows
 from framescore.tables.signals import read_signal
 
 ROWS = np.arange(40)
@@ -191,3 +193,14 @@ def test_real_tables_agree_with_pandas(shared_data):
     stream = read_signal(RoleFile(path, "arousal"), one_channel=True)
     assert (stream.rate, stream.start) == (20, Fraction(0))
     np.testing.assert_allclose(stream.values[:, 0], pd.read_csv(path)["arousal"], rtol=1e-6)
+
+
+def test_codes_for_no_data_apply_to_segments_and_edf_too(tmp_path):
+    columns = {"start": [0, 2, 7], "end": [1, 5, 9], "f0": [120, -999, 130]}
+    file = saved(tmp_path, columns, missing=[-999])
+    np.testing.assert_equal(read_feature_rows(file).values[:, 0], [120, np.nan, 130])
+    whole = (-32768, 32767)
+    lead = edfio.EdfSignal(np.array([5.0, -999, 7]), 1, label="ECG", physical_range=whole)
+    edfio.Edf([lead]).write(path := tmp_path / "a.edf")
+    stream = read_signal(replace(file, path=path, role="ecg"))
+    np.testing.assert_equal(stream.values[:, 0], [5, np.nan, 7])
