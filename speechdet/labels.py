@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from framescore.errors import InputError
+from framescore.names import stem_and_suffix
 from framescore.predictors.target import Target
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
@@ -23,7 +24,7 @@ from framescore.tables.table import Table, column_name
 from speechdet import intervals
 from speechdet.label_values import NAME, kinds, needs_choice, speaking_values
 
-_READERS = {
+TURN_READERS = {
     ".rttm": intervals.rttm_turns,
     ".textgrid": intervals.textgrid_turns,
     ".eaf": intervals.elan_turns,
@@ -35,11 +36,11 @@ class SpeakingLabels(Source):
     """The share of each frame that is speech. Outside a list of intervals, nobody speaks."""
 
     roles = ("labels",)
-    version = 3
+    version = 4
 
     def read(self, recording: Recording) -> Iterator[Stream]:
         file = recording.files["labels"]
-        yield _READERS.get(file.path.suffix.lower(), _read_table)(file)
+        yield TURN_READERS.get(stem_and_suffix(file.path)[1], _read_table)(file)
 
 
 def _read_table(file: RoleFile) -> Stream:

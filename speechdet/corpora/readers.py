@@ -4,9 +4,8 @@ import numpy as np
 
 from framescore.checks.description import CheckedFile, Description, log_power
 from framescore.checks.readers import clock_facts, sensor
-from speechdet.labels import SpeakingLabels
-
-_NO_TABLES = (".textgrid", ".eaf", ".rttm")
+from framescore.names import stem_and_suffix
+from speechdet.labels import TURN_READERS, SpeakingLabels
 
 
 def acceleration(checked: CheckedFile) -> Description:
@@ -20,5 +19,7 @@ def acceleration(checked: CheckedFile) -> Description:
 def labels(checked: CheckedFile) -> Description:
     stream = checked.load(SpeakingLabels())
     description = Description(stream, activity=stream)
-    has_rows = np.isnan(stream.outside) and checked.file.path.suffix.lower() not in _NO_TABLES
+    has_rows = (
+        np.isnan(stream.outside) and stem_and_suffix(checked.file.path)[1] not in TURN_READERS
+    )
     return clock_facts(checked.file, description) if has_rows else description

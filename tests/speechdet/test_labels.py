@@ -1,3 +1,4 @@
+import gzip
 from fractions import Fraction
 from pathlib import Path
 
@@ -255,3 +256,9 @@ def test_offset_and_drift_move_labels_to_the_recordings_clock(tmp_path):
     manifest.write_text("id,subject,labels,labels_offset,labels_drift\na,a,a.csv,-2001,0.001\n")
     stream = Cache(tmp_path / "cache").load(SpeakingLabels(), read_manifest(manifest)[0])
     assert stream.extent == (1, Fraction("3.002"))
+
+
+def test_gzipped_rttm_gives_lengths_and_not_ends(tmp_path):
+    lines = (f"SPEAKER a 1 {turn} <NA> <NA> ann <NA> <NA>\n" for turn in ("1 2", "5 7"))
+    (path := tmp_path / "a.rttm.gz").write_bytes(gzip.compress("".join(lines).encode()))
+    assert by_second(read(path), 13) == [*ANN, 1, 1, 1, 1, 1, 1, 0]
