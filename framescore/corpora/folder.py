@@ -8,6 +8,7 @@ from framescore.corpora.draft import Draft
 from framescore.errors import InputError, listing
 from framescore.names import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, stem_and_suffix
 from framescore.progress import track
+from framescore.recordings.manifest import SPLITS
 from framescore.registry import is_label_role, role_names
 from framescore.tables.clock import stem_and_unit, time_columns
 from framescore.tables.intervals import edge_columns, is_edge
@@ -36,7 +37,6 @@ _COLUMN_ROLES = (
     ({"x0", "y0", "x48"}, "landmarks"),
     ({"left", "top", "width", "height"}, "boxes"),
 )
-_SPLITS = {"train": "train", "val": "val", "dev": "val", "devel": "val", "test": "test"}
 _WORD = "|".join(map(re.escape, sorted(_ROLE_WORDS, key=len, reverse=True)))
 _NAMES = [
     re.compile(pattern, re.IGNORECASE)
@@ -56,7 +56,7 @@ def _id_and_role(path: Path, folders: tuple[str, ...]) -> tuple[str, str | None]
     """From ``ROLE/ID.csv``, ``ID/ROLE.csv``, ``ID_ROLE.csv`` or ``ROLE_ID.csv``."""
     stem = stem_and_suffix(path)[0]
     if match := next(filter(None, (pattern.fullmatch(stem) for pattern in _NAMES)), None):
-        owners = [name for name in folders if not _role_named(name) and name.lower() not in _SPLITS]
+        owners = [name for name in folders if not _role_named(name) and name.lower() not in SPLITS]
         return match.groupdict().get("id") or "_".join(owners), _role_named(match["role"])
     return stem, next(filter(None, map(_role_named, reversed(folders))), None)
 
@@ -112,9 +112,7 @@ def read(folder: Path, draft: Draft) -> None:
                     f"{files[name, role]} and {path} would both be the {role} of {name!r}. "
                     "Rename or move one of them."
                 )
-            split = next(
-                (_SPLITS[part.lower()] for part in folders if part.lower() in _SPLITS), None
-            )
+            split = next((SPLITS[part.lower()] for part in folders if part.lower() in SPLITS), None)
             draft.add(name, split=split, **{role: path})
     for row in draft.rows.values():  # speaking is never learned from sound
         is_sound_only = "audio" in row and not {"accel", "video", "phones"} & set(row)

@@ -68,3 +68,9 @@ def test_rated_segments_are_not_taken_for_speaking_turns(tmp_path):
     run(["import", "folder", str(tmp_path / "corpus"), f"--out={tmp_path / 'm.csv'}"])
     roles = [list(row.files) for row in read_manifest(tmp_path / "m.csv")]
     assert roles == [["dominance"], ["arousal"], ["emotion"], ["valence"]]
+
+
+def test_every_name_of_a_split_is_one_as_a_folder_too(tmp_path):
+    imported(tmp_path, {"Training/a/audio.wav": "", "validation/b.wav": "", "testing/c.wav": ""})
+    splits = {row.id: row.split for row in read_manifest(tmp_path / "manifest.csv")}
+    assert splits == {"a": "train", "b": "val", "c": "test"}
