@@ -10,6 +10,7 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 
+from framescore import __version__
 from framescore.commands.inputs import (
     TABLE_HELP,
     TableOptions,
@@ -90,6 +91,8 @@ def run(command: str, args: list[str]) -> None:
 
 
 def _identity(target: str, settings: dict[str, Any], recordings: Sequence[Recording]) -> str:
+    """A hash of all that decides the features. Another release may compute other ones."""
+
     def known_by_content(value: Any) -> Any:
         is_file = isinstance(value, str | Path) and Path(value).is_file()
         return content_hash(Path(value)) if is_file else value
@@ -100,7 +103,8 @@ def _identity(target: str, settings: dict[str, Any], recordings: Sequence[Record
         for role, file in recording.files.items()
         if not is_label_role(role)
     ]
-    return digest([target, {name: known_by_content(v) for name, v in settings.items()}, rows])
+    options = {name: known_by_content(value) for name, value in settings.items()}
+    return digest([__version__, target, options, rows])
 
 
 def _is_done(receipt: Path, out: Path) -> bool:

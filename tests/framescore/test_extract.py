@@ -37,3 +37,15 @@ def test_one_input_never_replaces_the_result_of_another(tmp_path):
     with pytest.raises(InputError, match=r"several inputs would be written as a_0\.npy"):
         run(["extract", "frontend", *map(str, files), f"--out={tmp_path / 'out'}", "--overwrite"])
     assert len(np.load(tmp_path / "out/a_0.npy")) == 98
+
+
+def test_the_features_of_an_earlier_release_are_not_taken_for_finished(tmp_path, monkeypatch):
+    soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.1, 8000), 8000)
+    command = ["extract", "frontend", str(tmp_path / "a.wav"), f"--out={tmp_path}", "--overwrite"]
+    with monkeypatch.context() as earlier:
+        earlier.setattr("framescore.commands.extract.__version__", "0.0.1")
+        earlier.setattr(emotion.export, "FrontEnd", lambda _: emotion.VoiceActivity())
+        run(command)
+    assert np.load(tmp_path / "a.npy").shape == (98, 1)
+    run(command)
+    assert np.load(tmp_path / "a.npy").shape == (98, 37)
