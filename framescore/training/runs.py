@@ -1,7 +1,7 @@
 """A run's folder, and the Trainer that writes to it."""
 
 from collections.abc import Mapping
-from itertools import count
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,21 +32,24 @@ class RunFolder(Callback):
     def path(self) -> Path:
         """Only rank 0 writes, so only it claims a folder, when it first needs one."""
         if not self._path and is_rank_zero():
-            numbers = (
-                p.name.removeprefix("version_") for p in (self.root / _LOGS).glob("version_*")
-            )
-            for number in count(max((int(n) + 1 for n in numbers if n.isdigit()), default=0)):
-                try:
-                    (path := self.root / _LOGS / f"version_{number}").mkdir(parents=True)
-                except FileExistsError:  # another run has just taken it
-                    continue
-                self._path = path.absolute()
-                break
+            self._path = _claim_version(self.root / _LOGS)
         return self._path or self.root / _LOGS / "version_0"
 
     def setup(self, trainer: Trainer, *_: Any, **_kwargs: Any) -> None:
         if trainer.is_global_zero:
             write_text(self.path / CONFIG_FILE, self.config)
+
+
+def _claim_version(logs: Path) -> Path:
+    """Make the next ``version_N`` folder, which no other run can then take."""
+    logs.mkdir(parents=True, exist_ok=True)
+    numbers = (path.name.removeprefix("version_") for path in logs.glob("version_*"))
+    number = max((int(n) + 1 for n in numbers if n.isdigit()), default=0)
+    while True:
+        with suppress(FileExistsError):  # another run has just taken it
+            (path := logs / f"version_{number}").mkdir()
+            return path.absolute()
+        number += 1
 
 
 class _Logger(TensorBoardLogger):

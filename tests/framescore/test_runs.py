@@ -172,3 +172,9 @@ def test_help_leads_with_our_options_and_the_version_is_told(capsys):
     text = capsys.readouterr().out
     assert text.startswith(f"framescore {__version__}")
     assert text.index("--data.manifest") < text.index("--start_from") < text.index("--trainer.")
+
+
+def test_a_link_to_a_deleted_folder_is_an_error_and_not_an_endless_search(tmp_path):
+    (tmp_path / "runs").symlink_to(tmp_path / "purged")
+    with pytest.raises(OSError, match="runs"):
+        _ = RunFolder(tmp_path / "runs", "").path
