@@ -1,5 +1,8 @@
 """Extremely randomised trees (Geurts et al., 2006), kept as tensors so that nothing is pickled."""
 
+from functools import cached_property
+from typing import Any
+
 import numba
 import numpy as np
 import torch
@@ -11,7 +14,7 @@ from framescore.threads import cores
 
 _LEAST_TREES, _MOST_TREES = 5, 2000
 _LEAVES = 512
-_ROWS_IN_CACHE = 256
+_ROWS_IN_CACHE, _ROWS_IN_STEP = 256, 8
 
 
 class Forest(Calibrated):
@@ -34,6 +37,25 @@ class Forest(Calibrated):
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        vars(self).pop("_walkable", None)
+
+    @cached_property
+    def _walkable(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        """The arrays, with each leaf as its own child, and the width of row that they need.
+
+        They come from a file, so every index is brought within bounds, and no path goes back.
+        """
+        children, columns, values = (
+            each.numpy() for each in (self.children_of, self.columns, self.values)
+        )
+        if not (values.shape == columns.shape == children.shape[:2] and children.shape[2:] == (2,)):
+            raise InputError("The checkpoint's trees are damaged. Fit the model again.")
+        nodes = np.arange(values.shape[1], dtype=np.int32)
+        children, columns = children.clip(nodes[:, None], nodes[-1]), columns.clip(0)
+        return children.astype(np.uint32), columns.astype(np.uint32), values, int(columns.max()) + 1
 
     def fit(
         self,
@@ -76,28 +98,38 @@ class Forest(Calibrated):
             )
             for buffer, array in parts:
                 buffer[part][number, : tree.node_count].copy_(torch.tensor(array))
+        vars(self).pop("_walkable", None)
 
     def forward(self, rows: np.ndarray, part: slice = slice(None)) -> Tensor:
         """The trees' mean, float64 ``(rows,)`` on the CPU."""
-        nodes = (each[part].numpy() for each in (self.children_of, self.columns, self.values))
-        return torch.from_numpy(_mean_leaf(np.ascontiguousarray(rows), *nodes))
+        *arrays, width = self._walkable
+        if rows.shape[1] < width:
+            raise InputError(f"The trees read {width} columns, and were given {rows.shape[1]}.")
+        return torch.from_numpy(_mean_leaf(np.ascontiguousarray(rows), *(a[part] for a in arrays)))
 
     def blend(self, outputs: Tensor, votes: Tensor) -> Tensor:
         """Another model's ``outputs``, moved towards the trees' ``votes`` by their share."""
         return outputs.lerp(votes.to(outputs), self.share)
 
 
-@numba.njit(cache=True, nogil=True, boundscheck=True)  # the indices come from a file
+@numba.njit(cache=True, nogil=True)
 def _mean_leaf(
     rows: np.ndarray, children: np.ndarray, columns: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
-    means = np.zeros(len(rows))
-    for first in range(0, len(rows), _ROWS_IN_CACHE):
+    """A few rows descend in step and without branches, so the processor overlaps their reads."""
+    means, nodes = np.zeros(len(rows)), np.empty(_ROWS_IN_STEP, np.uint32)
+    for block in range(0, len(rows), _ROWS_IN_CACHE):
         for tree in range(len(values)):
-            for row in range(first, min(first + _ROWS_IN_CACHE, len(rows))):
-                node = 0
-                while children[tree, node, 0] > node:
-                    side = int(rows[row, columns[tree, node]] > values[tree, node])
-                    node = max(node + 1, children[tree, node, side])
-                means[row] += values[tree, node]
+            child, column, value = children[tree], columns[tree], values[tree]
+            for first in range(block, min(block + _ROWS_IN_CACHE, len(rows)), _ROWS_IN_STEP):
+                some, moved = rows[first : first + _ROWS_IN_STEP], True
+                nodes[:] = 0
+                while moved:
+                    moved = False
+                    for row in range(len(some)):
+                        node = nodes[row]
+                        nodes[row] = child[node, np.uint64(some[row, column[node]] > value[node])]
+                        moved |= nodes[row] != node
+                for row in range(len(some)):
+                    means[first + row] += value[nodes[row]]
     return means / len(values)

@@ -9,6 +9,7 @@ from support import ROOT, crossval, fit, pooled
 from torch import nn
 
 from framescore.commands.main import run
+from framescore.errors import InputError
 from framescore.predictors.checkpoint import load_model
 from framescore.predictors.forest import Forest
 from framescore.stream import Stream
@@ -127,3 +128,18 @@ def test_the_forest_scores_as_scikit_learn_does():
     settings = {"max_features": "sqrt", "max_leaf_nodes": 512, "min_samples_leaf": 10}
     oracle = ExtraTreesRegressor(7, random_state=3, **settings).fit(rows[:2500], labels[:2500])
     np.testing.assert_allclose(forest(rows[2500:]), oracle.predict(rows[2500:]), atol=1e-6)
+
+
+def test_loaded_trees_replace_those_in_use_and_damaged_ones_stay_within_bounds():
+    rows = np.random.default_rng(0).normal(size=(203, 3)).astype(np.float32)
+    (grown := Forest(5)).fit(rows, rows[:, 2], seed=0, leaf_rows=1)
+    loaded = Forest(5)
+    assert not loaded(rows).any()
+    loaded.load_state_dict(grown.state_dict())
+    np.testing.assert_allclose(loaded(rows), rows[:, 2], atol=1e-6)
+    with pytest.raises(InputError, match="read 3 columns"):
+        loaded(rows[:, :2])
+    grown.children_of[:] = torch.randint(-(2**20), 2**20, grown.children_of.shape)
+    grown.values[:] = 7
+    loaded.load_state_dict(grown.state_dict())
+    assert (loaded(rows) == 7).all()
