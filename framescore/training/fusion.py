@@ -185,28 +185,38 @@ class LateFusion(Scorer):
         super().on_load_checkpoint(checkpoint)
         self._use_heads()
 
-    def _labelled(self, name: str) -> list[Labelled]:
-        """Scores are small, so every rank holds them all and solves alike."""
-        recordings = []
-        ratings = [example.labels.get(name) for example in self.data.train]
-        # A linear head can be fitted to segments' means, which are what is judged.
-        by_segment = name not in self.networks and not any(isinstance(r, Stream) for r in ratings)
-        for example, labels in zip(self.data.train, ratings, strict=True):
-            if self.predictor.can_score(outputs := self._held_out.get(example.recording.id, {})):
-                grid, values, present = self.predictor.side_by_side(outputs)
+    @cached_property
+    def _labelled(self) -> dict[str, list[Labelled]]:
+        """By score column. Scores are small, so every rank holds them all and solves alike."""
+        found: dict[str, list[Labelled]] = {name: [] for name in self.predictor.heads}
+        ratings = [example.labels for example in self.data.train]
+        curves = {n for some in ratings for n, each in some.items() if isinstance(each, Stream)}
+        for example, some in zip(self.data.train, ratings, strict=True):
+            if not self.predictor.can_score(
+                outputs := self._held_out.get(example.recording.id, {})
+            ):
+                continue
+            grid, *frames = self.predictor.side_by_side(outputs)
+            for name, recordings in found.items():
+                (values, present), labels = frames, some.get(name)
                 wanted = np.full(len(grid), np.nan)
-                if labels and by_segment:
+                # A linear head can be fitted to segments' means, which are what is judged.
+                if labels and name not in {*self.networks, *curves}:
                     values, present = _segment_means(labels.frames_of(grid), values, present)
                     wanted = labels.values[:, 0]
                 elif labels is not None:
                     wanted[:] = self.target.on(labels, grid).values[:, 0]
                 recordings.append((values, present, torch.tensor(wanted, device=self.device)))
-        return recordings
+        return found
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        vars(self).pop("_labelled", None)
 
     def solve(self) -> None:
         errors = []
         for name, head in self.predictor.heads.items():
-            head.fit(recordings := self._labelled(name), self.cautious)
+            head.fit(recordings := self._labelled[name], self.cautious)
             if not any(head.usable):
                 raise InputError(f"Too few frames have both a score and a label of {name} to fuse.")
             errors += [head(values, present) - labels for values, present, labels in recordings]
@@ -215,11 +225,11 @@ class LateFusion(Scorer):
     def calibrate(self) -> None:
         if self.rescale and self.target.metric != "auc":
             for name, head in self.predictor.heads.items():
-                head.match_spread(self._labelled(name))
+                head.match_spread(self._labelled[name])
 
     def training_items(self, examples: Sequence[Example]) -> Windows:
         pieces, padded = [], next(iter(self.networks.values())).padded
-        for columns in zip(*map(self._labelled, self.networks), strict=True):
+        for columns in zip(*(self._labelled[name] for name in self.networks), strict=True):
             values, present, _ = columns[0]
             labels = torch.stack([column[2] for column in columns], dim=1)
             (rows,) = (present.any(1) & labels.isfinite().any(1)).nonzero(as_tuple=True)
