@@ -1,8 +1,8 @@
 """Training recordings on a regressor's frames, with the curves that it is to learn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch.nn import functional
 from emotion.context import pad_context
 from emotion.ratings import CATEGORY_ROLE
 from emotion.regression.equations import NormalEquations, Solution
+from emotion.regression.inputs import Features
 from emotion.regression.output import Compared, OutputStage
 from emotion.regression.predictor import ContextPredictor, LinearPredictor
 from emotion.regression.readout import linear_response
@@ -30,6 +31,7 @@ from framescore.tables.table import column_name
 
 # Of the usual variance, added to each recording's, so that a flat curve's jitter is not blown up.
 _VARIANCE_FLOOR = 0.1
+_KEPT_BYTES = 2**28  # of training features; the rest are read from the cache for each pass
 SEGMENT_SECONDS = 3  # a rated clip or segment, however long, counts for this much of a curve
 
 
@@ -41,8 +43,8 @@ class Rated:
         id: Its name.
         group: Its people's.
         grid: Its frames' times.
-        features: ``(frames, channels)``, with gaps held.
-        standardised: The same before PCA, if the model has trees to read them.
+        kept: Its features, while they are in memory.
+        read: Gives them again, from the cache.
         usable: ``(frames,)``: whether to train on a frame.
         targets: For each dimension, ``(frames, outputs)`` with NaN where there is no rating.
         valid: ``(frames,)``: whether a frame has features.
@@ -53,13 +55,17 @@ class Rated:
     id: str
     group: str
     grid: Grid
-    features: Tensor
-    standardised: Tensor
+    kept: Features | None
+    read: Callable[[], Features]
     usable: Tensor
     targets: dict[str, Tensor]
     valid: np.ndarray
     gold: dict[str, Stream | Segments]
     weight: float = 1.0
+
+    @property
+    def features(self) -> Features:
+        return self.kept or self.read()
 
     def later_targets(self, name: str, delay_frames: int) -> Tensor:
         """For each frame, the ratings given ``delay_frames`` later; NaN where it is not usable."""
@@ -68,18 +74,18 @@ class Rated:
         return padded[delay_frames:].where(self.usable[:, None], torch.nan)
 
     def add_to(self, equations: NormalEquations, targets: Tensor) -> None:
-        equations.add(self.features, targets, self.weight)
+        equations.add(self.features.components, targets, self.weight)
 
     def regress(self, stage: OutputStage, basis: Tensor, solution: Solution) -> Tensor:
         """One linear solution's ``(frames, outputs)``."""
         regress = partial(linear_response, basis=basis, weights=solution[0], intercepts=solution[1])
-        return stage.delayed(regress, self.features)
+        return stage.delayed(regress, self.features.components)
 
     def votes(self, predictor: LinearPredictor, name: str, part: slice = slice(None)) -> Tensor:
-        return predictor.votes(name, self.standardised, part)
+        return predictor.votes(name, self.features.standardised, part)
 
     def respond(self, predictor: ContextPredictor) -> dict[str, Tensor]:
-        return predictor.respond(self.features, self.standardised)
+        return predictor.respond(self.features)
 
     def compared(self, name: str, scores: np.ndarray) -> Compared | None:
         """One dimension's ``(frames,)`` scores beside its gold standard, if it has one."""
@@ -127,6 +133,11 @@ def check_labels(predictor: ContextPredictor, examples: Sequence[Example]) -> No
 def read_rated(predictor: ContextPredictor, examples: Sequence[Example]) -> Iterator[Rated]:
     """The recordings that have any features."""
     device = predictor.device
+
+    @lru_cache(maxsize=1)  # a pass may ask for one recording's several times
+    def read(example: Example) -> Features:
+        return predictor.features_of(predictor.matrix(predictor.inputs_of(example)))
+
     for example in track(examples, "Reading features"):
         matrix, labels = predictor.matrix(predictor.inputs_of(example)), example.labels
         grid, usable = matrix.grid, matrix.valid
@@ -145,10 +156,18 @@ def read_rated(predictor: ContextPredictor, examples: Sequence[Example]) -> Iter
                 ).values
                 gold[name] = replace(labels[name], values=labels[name].values.copy())
             targets[name] = torch.from_numpy(values).to(device)
-        recording, (features, standardised) = example.recording, predictor.features_of(matrix)
-        mask = torch.from_numpy(usable).to(device)
-        rest = mask, targets, matrix.valid, gold, recording.weight
-        yield Rated(recording.id, recording.group, grid, features, standardised, *rest)
+        recording, features = example.recording, predictor.features_of(matrix)
+        rest = torch.from_numpy(usable).to(device), targets, matrix.valid, gold, recording.weight
+        yield Rated(recording.id, recording.group, grid, features, partial(read, example), *rest)
+
+
+def within_memory(rated: Iterable[Rated]) -> list[Rated]:
+    """The recordings, of which only the first few keep their features."""
+    found, total = [], 0
+    for recording in rated:
+        total += sum(part.nbytes for part in recording.features)
+        found.append(recording if total <= _KEPT_BYTES else replace(recording, kept=None))
+    return found
 
 
 def context_windows(predictor: ContextPredictor, rated: Sequence[Rated]) -> Windows:
@@ -159,7 +178,7 @@ def context_windows(predictor: ContextPredictor, rated: Sequence[Rated]) -> Wind
         targets = torch.cat([recording.later_targets(n, s.delay_frames) for n, s in stages], dim=1)
         (firsts,) = targets.isfinite().any(1).nonzero(as_tuple=True)
         rows = torch.cat([targets, *map(recording.frame_weights, predictor.stages)], dim=1)[firsts]
-        pieces.append((pad_context(recording.features, context), firsts, rows.float()))
+        pieces.append((pad_context(recording.features.components, context), firsts, rows.float()))
     return Windows(pieces, context, predictor.device)
 
 

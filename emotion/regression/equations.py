@@ -18,6 +18,7 @@ Solution = tuple[Tensor, Tensor]  # weights and intercepts
 
 _CHUNK_VALUES = 2**22  # bounds the temporary arrays
 _MAX_SPECTRA_VALUES = 2**25
+_STRIPE_ROWS = 128  # of the Gram matrix, that are multiplied at once
 _MIN_RIDGE = 1e-10  # keeps collinear features solvable
 
 
@@ -118,7 +119,7 @@ class NormalEquations:
         self.basis, self.channels = basis, channels
         self.functions, self.context = basis.shape
         width = channels * self.functions
-        self._gram = basis.new_zeros(width, width)
+        self._gram = basis.new_zeros(width, width)  # its upper triangle, until `finish`
         self._cross = basis.new_zeros(self.context, outputs + 1, channels)
         self._targets = basis.new_zeros(outputs + 1, outputs + 1)
         self._stacked_cross = basis.new_zeros(width, outputs + 1)
@@ -134,13 +135,13 @@ class NormalEquations:
         if weight != 1:
             padded, targets = padded * weight**0.5, targets * weight**0.5
         self._targets += targets.T @ targets
-        self._cross += lagged_products(targets, padded, self.context)
-
         spectra = (_transform_size(self.context) // 2 + 1) * self.channels**2
-        if self.context <= 3 or 2 * count < len(padded):
-            self._add_windows(padded, used, 1)  # few enough to multiply out
-        elif self.functions <= 3 or spectra > _MAX_SPECTRA_VALUES:
-            self._add_filtered(padded, used)
+        is_sparse = self.context <= 3 or 2 * count < len(padded)  # few enough to multiply out
+        if not is_sparse and (self.functions <= 3 or spectra > _MAX_SPECTRA_VALUES):
+            return self._add_filtered(padded, used, targets)
+        self._cross += lagged_products(targets, padded, self.context)
+        if is_sparse:
+            self._add_windows(padded, used, 1)
         else:
             self._add_lagged(padded, used)
 
@@ -150,7 +151,7 @@ class NormalEquations:
         for rows in targets.isfinite().all(1).nonzero()[:, 0].split(at_once):
             root = weights[rows].sqrt()
             z, y = inputs[rows] * root, functional.pad(targets[rows], (0, 1), value=1) * root
-            self._gram.addmm_(z.T, z)
+            self._add_products(z)
             self._stacked_cross.addmm_(z.T, y)
             self._targets.addmm_(y.T, y)
 
@@ -160,7 +161,7 @@ class NormalEquations:
         self._lagged = lagged if self._lagged is None else self._lagged.add_(lagged)
         self._add_windows(loop, functional.pad(~used, (0, self.context - 1), value=True), -1)
 
-    def _add_filtered(self, padded: Tensor, chosen: Tensor) -> None:
+    def _add_filtered(self, padded: Tensor, chosen: Tensor, targets: Tensor) -> None:
         """Stack a block at a time, by FFT: for few functions, or too many pairs of channels."""
         size = _transform_size(max(self.context, 512))
         hop, filters = size - self.context + 1, torch.fft.rfft(self.basis, size).conj_physical()
@@ -168,16 +169,24 @@ class NormalEquations:
             spectra = torch.fft.rfft(padded[first : first + size].T, size)[:, None] * filters
             rows = chosen[first : first + hop]
             stacked = torch.fft.irfft(spectra, size).flatten(0, 1)[:, : len(rows)] * rows
-            self._gram.addmm_(stacked, stacked.T)
+            self._add_products(stacked.T)
+            self._stacked_cross.addmm_(stacked, targets[first : first + hop])
 
     def _add_windows(self, padded: Tensor, chosen: Tensor, sign: int) -> None:
         at_once = max(64, _CHUNK_VALUES // (self.channels * self.context))
         for rows in chosen.nonzero()[:, 0].split(at_once):
-            stacked = project_windows(padded, self.basis, rows)
-            self._gram.addmm_(stacked.T, stacked, alpha=sign)
+            self._add_products(project_windows(padded, self.basis, rows), sign)
+
+    def _add_products(self, stacked: Tensor, sign: int = 1) -> None:
+        """Add ``stacked.T @ stacked``, but for the part below the diagonal, which repeats it."""
+        for first in range(0, len(self._gram), _STRIPE_ROWS):
+            right = stacked[:, first:]
+            stripe = self._gram[first : first + _STRIPE_ROWS, first:]
+            stripe.addmm_(right[:, :_STRIPE_ROWS].T, right, alpha=sign)
 
     def finish(self) -> Sums:
         """The sums over every rank's recordings. Call it once, on every rank."""
+        self._gram.triu_().add_(self._gram.triu(1).T)
         if self._lagged is not None:
             basis, size = self.basis, self.context
             overlaps = torch.stack([basis[:, : size - d] @ basis[:, d:].T for d in range(size)])

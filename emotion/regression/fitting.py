@@ -59,11 +59,15 @@ def _add_solutions(
     predictor: LinearPredictor, rated: Sequence[Training], search: Search, names: Sequence[str]
 ) -> tuple[dict[str, HeldOut], float]:
     """Add the best solution for each of these dimensions to its weights."""
+
+    def targets(some: Sequence[str], one: Training) -> Tensor:
+        return torch.cat([one.later_targets(n, predictor.stages[n].delay_frames) for n in some], 1)
+
     # Dimensions that are rated on the same frames share one Gram matrix.
-    alike: dict[tuple, dict[str, list[Tensor]]] = defaultdict(dict)
+    alike: dict[tuple, list[str]] = defaultdict(list)
     for name in names:
-        targets = [r.later_targets(name, predictor.stages[name].delay_frames) for r in rated]
-        alike[tuple(gather([digest([t.isfinite().all(1) for t in targets])]))][name] = targets
+        masks = [targets([name], r).isfinite().all(1) for r in rated]
+        alike[tuple(gather([digest(masks)]))].append(name)
 
     def respond(name: str, chosen: Candidate, span: slice, one: Training) -> Tensor:
         weights, intercepts = chosen.without.get(search.folds[one.group]) or chosen.solution
@@ -75,8 +79,7 @@ def _add_solutions(
     for group in alike.values():
         edges = accumulate((len(predictor.stages[name].mix) for name in group), initial=0)
         columns = [slice(*span) for span in pairwise(edges)]
-        targets = [torch.cat(parts, dim=1) for parts in zip(*group.values(), strict=True)]
-        if not (best := search.best_candidates(rated, targets, columns)):
+        if not (best := search.best_candidates(rated, partial(targets, group), columns)):
             raise InputError(f"No training frame has both features and {listing(group)}.")
         for name, span, chosen in zip(group, columns, best, strict=True):
             weights, intercepts = chosen.solution

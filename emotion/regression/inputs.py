@@ -1,7 +1,9 @@
 """A recording's feature streams as one normalised matrix on one clock."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +13,19 @@ from framescore.predictors.projection import Moments, Projection
 from framescore.resample import align, nearest_valid
 from framescore.stream import Grid, Stream
 
-_CHUNK_VALUES = 2**22
+_CHUNK_VALUES, _LEAST_CHUNK_FRAMES = 2**19, 256
+
+
+class Features(NamedTuple):
+    """Consecutive frames as a regressor reads them, with gaps held.
+
+    Attributes:
+        components: ``(frames, channels)``.
+        standardised: The same before PCA, on the CPU. Empty if no trees read it.
+    """
+
+    components: Tensor
+    standardised: Tensor
 
 
 class GatedProjection(Projection):
@@ -35,8 +49,8 @@ class GatedProjection(Projection):
         axis = (self.scale * self.axes[:, 0]).double()
         self.gate.copy_((axis @ moments.covariance @ axis).clamp_min(1e-12).rsqrt())
 
-    def forward(self, rows: Tensor, limit: float | None = None) -> Tensor:
-        components = super().forward(rows, limit)
+    def components(self, standardised: Tensor) -> Tensor:
+        components = super().components(standardised)
         return torch.cat([components, components * (self.gate * components[..., :1]).tanh()], -1)
 
 
@@ -57,32 +71,32 @@ class FeatureMatrix:
         if self.grid.rate != rate:
             self.grid = Grid.within(self.grid.extent, rate)
         self.streams = [align(stream, self.grid) for stream in streams]
-        self.valid = np.logical_and.reduce([stream.valid for stream in self.streams])
         self.width, self.device = sum(len(stream.names) for stream in streams), device
+        self.chunk_frames = step = max(_LEAST_CHUNK_FRAMES, _CHUNK_VALUES // self.width)
+        self.valid = np.ones(len(self.grid), bool)
+        for stream in self.streams:
+            for first in range(0, len(self.grid), step):
+                self.valid[first : first + step] &= stream.cut(first, first + step).valid
         self._own: Projection | None = None
         if standardise and self.valid.any():
             own = Projection(self.width).to(device)
             own.fit(self.add_to(own.moments()))
             self._own = own
 
-    def chunks(self) -> Iterator[Tensor]:
-        """The valid frames, ``(frames, width)`` at a time."""
-        step = max(1, _CHUNK_VALUES // self.width)
-        for first in range(0, len(self.grid), step):
-            rows = slice(first, first + step)
+    @cached_property
+    def held(self) -> np.ndarray:
+        """For each frame, the number of the nearest valid one, which fills it if it is a gap."""
+        return nearest_valid(self.valid)
+
+    def chunks(self, frames: np.ndarray) -> Iterator[Tensor]:
+        """The frames of these numbers, ``(frames, width)`` at a time."""
+        for first in range(0, len(frames), self.chunk_frames):
+            rows = frames[first : first + self.chunk_frames]
             values = np.hstack([s.values[rows] for s in self.streams], dtype=np.float32)
-            chunk = torch.from_numpy(values[self.valid[rows]]).to(self.device)
+            chunk = torch.from_numpy(values).to(self.device)
             yield chunk if self._own is None else self._own(chunk)
 
     def add_to(self, moments: Moments) -> Moments:
-        for chunk in self.chunks():
+        for chunk in self.chunks(np.flatnonzero(self.valid)):
             moments.add(chunk)
         return moments
-
-    def projected(self, projection: Callable[..., Tensor], limit: float | None) -> Tensor:
-        """``(frames, components)``. A gap holds the nearest valid frame; there must be one."""
-        present = torch.cat([projection(chunk, limit) for chunk in self.chunks()])
-        if len(present) == len(self.valid):
-            return present
-        rows = (np.cumsum(self.valid) - 1)[nearest_valid(self.valid)]
-        return present[torch.from_numpy(rows).to(self.device)]

@@ -2,13 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from inspect import getfullargspec
 from typing import Any, Literal
 
 from torch import Tensor
 
 from emotion.frontend.source import VoiceActivity
 from emotion.ratings import DIMENSIONS, RaterCurves
-from emotion.regression.data import Rated, check_labels, context_windows, read_rated, standardise
+from emotion.regression.data import (
+    Rated,
+    check_labels,
+    context_windows,
+    read_rated,
+    standardise,
+    within_memory,
+)
 from emotion.regression.fitting import HeldOut, solve_linear
 from emotion.regression.pieces import PieceCutter, Training
 from emotion.regression.predictor import ContextPredictor, LinearPredictor, NetworkPredictor
@@ -92,21 +100,8 @@ class ContextRegressor(Scorer):
         trees: int = 0,
         categories: dict[str, dict[str, float] | None] | None = None,
     ) -> None:
-        common = {
-            "source": source,
-            "extractor": extractor,
-            "dimensions": dimensions,
-            "rate_hz": rate_hz,
-            "normalise_recordings": normalise_recordings,
-            "limit_deviations": limit_deviations,
-            "pca": pca,
-            "gated": gated,
-            "context_seconds": context_seconds,
-            "context_step": context_step,
-            "dct_coefficients": dct_coefficients,
-            "raters": raters,
-            "categories": categories,
-        }
+        given = locals()
+        common = {name: given[name] for name in getfullargspec(ContextPredictor.__init__).args[1:]}
         self.contexts, self.ridges = _listed(context_seconds), _listed(ridge)
         self.delays = _listed(
             _LEARNED_DELAYS_SECONDS if delay_seconds == "learn" else delay_seconds
@@ -164,7 +159,7 @@ class ContextRegressor(Scorer):
     @cached_property
     def rated(self) -> list[Rated]:
         """For a network, all the training recordings."""
-        return self._standardised(list(read_rated(self.predictor, self.data.train)))
+        return self._standardised(within_memory(read_rated(self.predictor, self.data.train)))
 
     def _standardised(self, rated: list) -> list:
         """One person's few segments say little of their level and range, so those stay as given."""
@@ -219,7 +214,7 @@ class ContextRegressor(Scorer):
             predictor, tried if predictor.fitted else search.contexts, search.folds
         )
         curves = filter(None, map(cutter.cut, read_rated(predictor, shard(self.data.train))))
-        rated: list[Training] = [*curves, *cutter.finish()]
+        rated: list[Training] = [*within_memory(curves), *cutter.finish()]
         _require_any(rated)
         held_out, self.solved_loss = solve_linear(predictor, self._standardised(rated), search)
         for name, outputs in held_out.items():

@@ -124,7 +124,7 @@ class PieceCutter:
         return replace(recording, gold=curves, targets=recording.targets | unrated)
 
     def _add(self, recording: Rated, ratings: Mapping[tuple, dict[str, float]]) -> None:
-        padded = pad_context(recording.features, self.longest)
+        padded = pad_context(recording.features.components, self.longest)
         running = functional.pad(padded, (0, 0, 1, 0)).cumsum(0, dtype=torch.float64)
         rate, usable = float(recording.grid.rate), recording.usable.cpu().numpy()
         rows, key = self.rows[self.folds[recording.group]], zlib.crc32(recording.id.encode()) << 24
@@ -136,7 +136,7 @@ class PieceCutter:
             for number, (first, stop) in enumerate(spans):
                 window = running[stop : stop + self.longest] - running[first : first + self.longest]
                 stacked = (self.basis @ window / (stop - first)).T.float()
-                frames = recording.standardised
+                frames = recording.features.standardised
                 if len(frames):
                     places = (np.arange(TREE_FRAMES) + 0.5) / TREE_FRAMES * (stop - first)
                     frames = frames[first + places.astype(int)]

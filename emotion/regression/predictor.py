@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from emotion import QUALITIES
 from emotion.context import pad_context
 from emotion.ratings import DIMENSIONS, Ratings
-from emotion.regression.inputs import FeatureMatrix, GatedProjection
+from emotion.regression.inputs import FeatureMatrix, Features, GatedProjection
 from emotion.regression.output import OutputStage
 from emotion.regression.readout import ContextShape, LinearReadout, NetworkReadout
 from framescore.errors import InputError
@@ -25,6 +25,7 @@ from framescore.stream import Stream, frames_in
 
 MAX_LINEAR_INPUTS = 12_000
 _CHUNK_VALUES = 2**22
+_MARGINS_A_CHUNK = 8  # at least, so that few frames are read twice
 
 
 class ContextPredictor(Predictor):
@@ -93,8 +94,12 @@ class ContextPredictor(Predictor):
     def context_frames(self, name: str) -> int:
         return self.longest_context
 
-    def respond(self, features: Tensor, standardised: Tensor) -> dict[str, Tensor]:
-        """Each dimension's ``(frames, outputs)``, from ``features_of`` one recording."""
+    @property
+    def uses_trees(self) -> bool:
+        return False
+
+    def respond(self, features: Features) -> dict[str, Tensor]:
+        """Each dimension's ``(frames, outputs)``."""
         raise NotImplementedError
 
     @contextmanager
@@ -125,17 +130,28 @@ class ContextPredictor(Predictor):
         streams = [inputs[name] for name in self.sources]
         return FeatureMatrix(streams, self.rate, self.normalise_recordings, self.device)
 
-    def features_of(self, matrix: FeatureMatrix) -> tuple[Tensor, Tensor]:
-        """``(frames, components)``, and if there are trees to read them, the frames before PCA."""
-        return matrix.projected(self.projection, self.limit), torch.empty(0)
+    def features_of(self, matrix: FeatureMatrix, span: slice = slice(None)) -> Features:
+        """A ``span`` of a recording that has some valid frame."""
+        components, standardised = [], [torch.empty(0)]
+        for chunk in matrix.chunks(matrix.held[span]):
+            rows = self.projection.standardised(chunk, self.limit)
+            components.append(self.projection.components(rows))
+            if self.uses_trees:
+                standardised.append(rows.cpu())
+        return Features(torch.cat(components), torch.cat(standardised))
 
     def _outputs(self, inputs: Mapping[str, Stream]) -> Stream:
         """Every chosen rater's output, before they are averaged."""
         matrix = self.matrix(inputs)
         values = np.full((len(matrix.grid), sum(self.sizes)), np.nan)
-        if matrix.valid.any():
-            raw = torch.cat(list(self.respond(*self.features_of(matrix)).values()), dim=1)
-            values[matrix.valid] = raw.cpu().numpy()[matrix.valid]
+        margin = max(self.context_frames(n) // 2 + s.delay_frames for n, s in self.stages.items())
+        step = max(matrix.chunk_frames, _MARGINS_A_CHUNK * margin)
+        for first in range(0, len(values), step):
+            if (valid := matrix.valid[first : first + step]).any():
+                span = slice(max(0, first - margin), first + step + margin)
+                raw = torch.cat([*self.respond(self.features_of(matrix, span)).values()], dim=1)
+                kept = raw[first - span.start :][:step].cpu().numpy()
+                values[first : first + step][valid] = kept[valid]
         names = [
             f"{name}:{rater}" for name, some in self.raters.items() for rater in some or ["gold"]
         ]
@@ -195,14 +211,13 @@ class LinearPredictor(ContextPredictor):
             for name, stage in self.stages.items()
         }
 
-    def features_of(self, matrix: FeatureMatrix) -> tuple[Tensor, Tensor]:
-        features, standardised = super().features_of(matrix)
-        if any(forest.share or not self.fitted for forest in self.trees.values()):
-            standardised = matrix.projected(self.projection.standardised, self.limit).cpu()
-        return features, standardised
+    @property
+    def uses_trees(self) -> bool:
+        return any(forest.share or not self.fitted for forest in self.trees.values())
 
-    def respond(self, features: Tensor, standardised: Tensor) -> dict[str, Tensor]:
-        outputs = {n: stage.delayed(self.linear[n], features) for n, stage in self.stages.items()}
+    def respond(self, features: Features) -> dict[str, Tensor]:
+        components, standardised = features
+        outputs = {n: stage.delayed(self.linear[n], components) for n, stage in self.stages.items()}
         for name, forest in self.trees.items():
             if forest.share:
                 outputs[name] = forest.blend(outputs[name], self.votes(name, standardised))
@@ -230,7 +245,7 @@ class NetworkPredictor(ContextPredictor):
         """``(batch, context_frames, components)`` to ``(batch, outputs)``."""
         return self.network(windows)
 
-    def respond(self, features: Tensor, standardised: Tensor) -> dict[str, Tensor]:
+    def respond(self, features: Features) -> dict[str, Tensor]:
         def every_frame(frames: Tensor) -> Tensor:
             windows = (
                 pad_context(frames, self.longest_context).unfold(0, self.longest_context, 1).mT
@@ -238,5 +253,5 @@ class NetworkPredictor(ContextPredictor):
             chunks = windows.split(max(1, _CHUNK_VALUES // windows[0].numel()))
             return torch.cat([self.run(chunk) for chunk in chunks]).double()
 
-        outputs = next(iter(self.stages.values())).delayed(every_frame, features)
+        outputs = next(iter(self.stages.values())).delayed(every_frame, features.components)
         return dict(zip(self.stages, outputs.split(self.sizes, 1), strict=True))

@@ -1,8 +1,9 @@
 """Solving the linear regressor, and choosing its settings on folds of the training groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,10 @@ from emotion.regression.pieces import Training
 from emotion.regression.readout import ContextShape
 from framescore.distributed import sum_over_ranks
 from framescore.predictors.rescaling import correlation, paired_sums
+from framescore.progress import track
 from framescore.resample import nearest_valid
+
+Targets = Callable[[Any], Tensor]  # what a recording or its pieces are to learn, (rows, outputs)
 
 
 @dataclass(frozen=True)
@@ -81,47 +85,45 @@ class Search:
         if len(self.delays) == 1:
             return self.delays[0]
         recordings = [each for each in training if isinstance(each, Rated)]
-        delays, curves = torch.tensor(self.delays, device=self.device), []
-        targets = []
-        for recording in recordings:
-            curves.append(curve := recording.targets[name] @ mix)
+        delays = torch.tensor(self.delays, device=self.device)
+
+        def targets(recording: Rated) -> Tensor:
+            curve = recording.targets[name] @ mix
             held = curve[nearest_valid(curve.isfinite().cpu().numpy())]
             rows = (curve.isfinite() & recording.usable)[:, None]
-            targets.append(held[_shifted(len(held), delays)].where(rows, torch.nan))
+            return held[_shifted(len(held), delays)].where(rows, torch.nan)
+
         if not (sums := self._fold_sums(recordings, targets, ContextShape().basis(1), len(delays))):
             return self.delays[0]
-        scores = []
-        for candidate in try_ridges(sums, 1, self.ridges):
-            moments = mix.new_zeros(6, len(delays))
-            for recording, curve in zip(recordings, curves, strict=True):
-                fold = self.folds[recording.group]
+        candidates = try_ridges(sums, 1, self.ridges)
+        moments = mix.new_zeros(len(candidates), 6, len(delays))
+        for recording in track(recordings, "Trying delays"):
+            features, curve = recording.features.components, recording.targets[name] @ mix
+            earlier, fold = _shifted(len(curve), -delays), self.folds[recording.group]
+            for candidate, total in zip(candidates, moments, strict=True):
                 weights, intercepts = candidate.without.get(fold) or candidate.solution
-                outputs = (recording.features @ weights.to(recording.features)) + intercepts
-                outputs = outputs.where(recording.usable[:, None], torch.nan)
-                moments += paired_sums(
-                    outputs.gather(0, _shifted(len(curve), -delays)),
-                    curve[:, None],
-                    recording.weight,
-                )
-            scores.append(correlation(sum_over_ranks(moments)))
-        return self.delays[int(torch.stack(scores).amax(0).argmax())]
+                outputs = features @ weights.to(features) + intercepts
+                outputs = outputs.where(recording.usable[:, None], torch.nan).gather(0, earlier)
+                total += paired_sums(outputs, curve[:, None], recording.weight)
+        scores = correlation(sum_over_ranks(moments).transpose(0, 1))
+        return self.delays[int(scores.amax(0).argmax())]
 
     def _fold_sums(
-        self, recordings: Sequence[Training], targets: Sequence[Tensor], basis: Tensor, outputs: int
+        self, recordings: Sequence[Training], targets: Targets, basis: Tensor, outputs: int
     ) -> dict[int, Sums]:
         """The sums of each fold that has any rows."""
         sums = {}
-        for fold in sorted(set(self.folds.values())):
+        for fold in track(sorted(set(self.folds.values())), "Summing inner folds"):
             equations = NormalEquations(basis.to(self.device), self.channels, outputs)
-            for recording, wanted in zip(recordings, targets, strict=True):
+            for recording in recordings:
                 if self.folds[recording.group] == fold:
-                    recording.add_to(equations, wanted)
+                    recording.add_to(equations, targets(recording))
             if (finished := equations.finish()).rows:
                 sums[fold] = finished
         return sums
 
     def best_candidates(
-        self, recordings: Sequence[Training], targets: Sequence[Tensor], columns: Sequence[slice]
+        self, recordings: Sequence[Training], targets: Targets, columns: Sequence[slice]
     ) -> list[Candidate]:
         """For each span of target columns, the best context and ridge. Empty with no rows."""
         best: list[Candidate] = []

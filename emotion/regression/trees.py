@@ -16,6 +16,7 @@ from emotion.regression.pieces import TREE_FRAMES, Pieces, Training
 from emotion.regression.predictor import LinearPredictor
 from framescore.distributed import gather, shared_seed, sum_over_ranks
 from framescore.predictors.rescaling import correlation, paired_sums
+from framescore.progress import track
 
 _SHARES = (0.0, 0.25, 0.5, 0.75)
 _STEP_SECONDS, _MOST_ROWS = 0.4, 10_000  # closer frames only repeat each other
@@ -54,7 +55,7 @@ def fit_trees(
 
     both, shares = {}, stage.mix.new_tensor(_SHARES)
     sums = stage.mix.new_zeros(6, len(shares))
-    for recording in rated:
+    for recording in track(rated, "Trying the trees"):
         linear, part = held_out(recording), parts.get(folds[recording.group], slice(None))
         votes = recording.votes(predictor, name, part).to(linear)
         both[recording.id] = linear, votes
@@ -86,7 +87,7 @@ def _sample(
         else:
             step = max(curve_step, round(_STEP_SECONDS * each.grid.rate))
             chosen = wanted.isfinite().nonzero()[::step, 0]
-            frames, order = each.standardised[chosen], torch.zeros_like(chosen)
+            frames, order = each.features.standardised[chosen], torch.zeros_like(chosen)
             weights = np.full(len(chosen), each.weight * step)
         owners = np.full(len(chosen), folds[each.group])
         parts.append((each.id, order, frames, wanted[chosen], owners, weights))

@@ -93,6 +93,9 @@ class Projection(nn.Module):
         rows = (rows - self.mean) * self.scale
         return torch.tanh(rows / limit) * limit if limit else rows
 
+    def components(self, standardised: Tensor) -> Tensor:
+        axes = self.axes
+        return standardised if axes is None else standardised @ axes.to(standardised.dtype)
+
     def forward(self, rows: Tensor, limit: float | None = None) -> Tensor:
-        rows = self.standardised(rows, limit)
-        return rows if self.axes is None else rows @ self.axes.to(rows.dtype)
+        return self.components(self.standardised(rows, limit))

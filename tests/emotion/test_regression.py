@@ -8,11 +8,16 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 from support import crossval, feature_corpus, fit, pooled, regressor_config, smooth_noise
 
+import framescore
 from emotion.context import context_basis, stack_context
-from emotion.regression import readout
+from emotion.regression import data, readout
+from emotion.regression import inputs as regression_inputs
+from emotion.regression import model as regression_model
+from emotion.regression import predictor as regression_predictor
 from emotion.regression.equations import NormalEquations
 from framescore.commands.main import run
 from framescore.predictors.checkpoint import load_model
+from framescore.specs import digest
 
 
 def stacked(features, frames, step=1, coefficients=None):
@@ -229,3 +234,50 @@ def test_trees_get_a_share_only_where_they_help(tmp_path):
     assert pooled(metrics, "arousal") > 0.9 and pooled(metrics, "valence") > 0.98
     blends = load_model(tmp_path / "out/folds/0/model.ckpt").trees
     assert (blends["arousal"].share, blends["valence"].share) == (0.75, 0)
+
+
+@pytest.fixture(scope="module")
+def with_trees(tmp_path_factory):
+    """A config that uses every step, a corpus with gaps, and the model of the two."""
+
+    def bent_with_gaps(rng, frames, _person):
+        features = smooth_noise(rng, frames, 3, sigma=2)
+        late = np.roll(features, 6, axis=0)
+        features[:5] = features[95:180] = features[300] = np.nan
+        return {"features": features, "arousal": np.abs(late[:, 1]) + late[:, 0]}
+
+    folder = tmp_path_factory.mktemp("trees")
+    settings = {"gated": True, "context_seconds": [0.6, 1], "dct_coefficients": 3, "trees": 10}
+    config = regressor_config(folder / "c.yaml", delay_seconds=[0, 0.6], rescale=True, **settings)
+    corpus = feature_corpus(folder, bent_with_gaps, people=3)
+    model = load_model(fit(config, corpus, folder, "--data.validation_share=0"))
+    assert model.trees["arousal"].share and model.stages["arousal"].delay_frames == 6
+    return config, corpus, model
+
+
+def test_features_read_anew_for_each_pass_give_the_same_model(with_trees, tmp_path, monkeypatch):
+    config, corpus, model = with_trees
+    held, solve = [], regression_model.solve_linear
+
+    def watched(predictor, recordings, search):
+        held.extend(recording.kept is not None for recording in recordings)
+        return solve(predictor, recordings, search)
+
+    monkeypatch.setattr(regression_model, "solve_linear", watched)
+    monkeypatch.setattr(data, "_KEPT_BYTES", 600 * 9 * 4)  # one recording's
+    again = load_model(fit(config, corpus, tmp_path, "--data.validation_share=0"))
+    assert held == [True, False, False]
+    assert digest(again.state_dict()) == digest(model.state_dict())
+
+
+def test_chunks_score_as_one_piece_does(with_trees, monkeypatch):
+    _, corpus, model = with_trees
+    whole = framescore.score(model, features=corpus.parent / "features_0.csv")
+    lengths, respond = [], model.respond
+    monkeypatch.setattr(model, "respond", lambda f: lengths.append(len(f[0])) or respond(f))
+    monkeypatch.setattr(regression_inputs, "_CHUNK_VALUES", 1)
+    monkeypatch.setattr(regression_inputs, "_LEAST_CHUNK_FRAMES", 1)
+    monkeypatch.setattr(regression_predictor, "_MARGINS_A_CHUNK", 1)
+    chunked = framescore.score(model, features=corpus.parent / "features_0.csv")
+    assert max(lengths) < 40
+    np.testing.assert_allclose(chunked, whole, atol=1e-5)
