@@ -1,4 +1,4 @@
-"""The figures of docs/voice-models.md.
+"""The figures of docs/results.md.
 
     python -m benchmarks.voice MODEL CORPORA [PART...] [--percent 16]
 

@@ -28,7 +28,7 @@ def write_corpus(grid: Path, out: Path, clips: int) -> pd.DataFrame:
     """Simulate from this many clips, evenly spread, and list those in which one face is found."""
     paths, detector, names = sorted(grid.glob("s1/*.mpg")), FaceDetector(), []
     if not paths:
-        raise SystemExit(f"{grid}: no s1/*.mpg. See docs/faces.md.")
+        raise SystemExit(f"{grid}: no s1/*.mpg. See docs/models.md.")
     for index in track(np.unique(np.linspace(0, len(paths) - 1, clips).astype(int)), "Simulating"):
         name, rng = paths[index].stem, np.random.default_rng(index)
         words = grid / "alignments" / "s1" / f"{name}.align"

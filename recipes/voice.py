@@ -3,7 +3,7 @@
     python -m recipes.voice CORPORA --out WORK
 
 CORPORA holds the folders `cremad`, `banglaser`, `commonvoice` and `emodb_sessions`, as
-docs/voice-models.md describes them. Run it again to go on after an interruption.
+docs/models.md describes them. Run it again to go on after an interruption.
 """
 
 import os
@@ -44,7 +44,7 @@ def list_clips(corpora: Path) -> pd.DataFrame:
                 rows.append(("commonvoice", str(voices.setdefault(client, len(voices))), file))
     clips = pd.DataFrame(rows, columns=["corpus", "subject", "audio"])
     if absent := sorted(PERCENT_USED.keys() - set(clips.corpus)):
-        raise SystemExit(f"{corpora}: no clips of {', '.join(absent)}. See docs/voice-models.md.")
+        raise SystemExit(f"{corpora}: no clips of {', '.join(absent)}. See docs/models.md.")
     clips["id"] = [file.stem for file in clips.audio]
     clips["subject"] = clips.corpus + "-" + clips.subject
     clips["audio_key"] = clips.subject.map(dict.fromkeys(TWO_MICROPHONES, "0"))
