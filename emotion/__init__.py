@@ -6,8 +6,8 @@ from framescore.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from framescore.registry import Extraction, Plugin, Role, ShippedModel
 
 QUALITIES = ("arousal", "valence", "dominance", "engagement", "liking")  # need no config
-RATING = Role(is_label=True, describe="emotion.corpora.readers:gold", in_cells=True)
-RATERS = Role(is_label=True, describe="emotion.corpora.readers:raters", in_cells=True)
+RATING = Role(is_label=True, describe="emotion.checks:gold", in_cells=True)
+RATERS = Role(is_label=True, describe="emotion.checks:raters", in_cells=True)
 
 _MODELS = {
     "voice-emotion": "arousal and valence from speech",
@@ -47,21 +47,21 @@ PLUGIN = Plugin(
         "audio": Role(
             is_slow=True,
             write="framescore.media.arrays:write_sound",
-            describe="emotion.corpora.readers:audio",
+            describe="emotion.checks:audio",
             identify="emotion.content:audio",
             suffixes=AUDIO_SUFFIXES + VIDEO_SUFFIXES,
             splices=True,
         ),
         "ecg": Role(describe="framescore.checks.readers:sensor"),
-        "eda": Role(describe="emotion.corpora.readers:conductance"),
+        "eda": Role(describe="emotion.checks:conductance"),
         "landmarks": Role(
-            describe="emotion.corpora.readers:landmarks",
+            describe="emotion.checks:landmarks",
             identify="emotion.content:landmarks",
             part_of="video",
         ),
         **dict.fromkeys((*QUALITIES, "emotion"), RATING),
         **dict.fromkeys((f"{name}_raters" for name in QUALITIES), RATERS),
-        "phones": Role(is_label=True, describe="emotion.corpora.readers:phones"),
+        "phones": Role(is_label=True, describe="emotion.checks:phones"),
     },
     extractors={
         "frontend": Extraction("emotion.export:extract_front_end", "audio", True),

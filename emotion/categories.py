@@ -60,7 +60,8 @@ class Scale:
         return dict(self.places)
 
     @cached_property
-    def _ratings(self) -> dict[tuple[str, bool], float]:
+    def _parsed(self) -> dict[tuple[str, bool], float]:
+        """The ratings of the cells seen so far, since most cells recur."""
         return {}
 
     @cached_property
@@ -72,9 +73,9 @@ class Scale:
 
         It is NaN if nothing in the cell is rated. Without ``takes_numbers`` a number is a code.
         """
-        if (key := (cell, takes_numbers)) not in self._ratings:
-            self._ratings[key] = self._parse(*key)
-        return self._ratings[key]
+        if (key := (cell, takes_numbers)) not in self._parsed:
+            self._parsed[key] = self._parse(*key)
+        return self._parsed[key]
 
     def _parse(self, cell: str, takes_numbers: bool) -> float:
         text = re.sub(r"\s*([:=])\s*", r"\1", cell.strip().lower().replace("\N{MINUS SIGN}", "-"))

@@ -22,7 +22,8 @@ def audio(file: RoleFile) -> list[str]:
             state.update(samples.data)
             if len(samples) and len(extremes) < 2:
                 extremes |= {samples.min(), samples.max()}
-        hashes += [state.hexdigest()[:32]] * (len(extremes) > 1)
+        if len(extremes) > 1:  # not silent
+            hashes.append(state.hexdigest()[:32])
     return hashes
 
 

@@ -6,6 +6,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Literal, cast, get_args
 
@@ -75,9 +76,8 @@ def write_stream(chunks: Iterable[Stream], path: Path, format: Format) -> Stream
     with atomic(path) as temporary, temporary.open("wb") as file:
         # A header's size does not depend on the frame count, which is known only at the end.
         file.write(_header(format, path.stem, first, 0))
-        file.write(first.values.astype(dtype).tobytes())
-        frames = len(first)
-        for chunk in remaining:
+        frames = 0
+        for chunk in chain([first], remaining):
             file.write(chunk.values.astype(dtype).tobytes())
             frames += len(chunk)
         file.seek(0)

@@ -32,7 +32,7 @@ PLUGIN = Plugin(
             is_slow=True,
             probe="framescore.media.video:Video.open",
             describe="framescore.checks.readers:video",
-            write="framescore.media.arrays:write_video",
+            write="framescore.media.arrays:write_lossless_video",
             identify="framescore.recordings.content:video",
             suffixes=VIDEO_SUFFIXES,
         ),

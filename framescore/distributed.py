@@ -69,3 +69,8 @@ def gather(items: Sequence[Item]) -> list[Item]:
     parts: list[Any] = [None] * world_size()
     dist.all_gather_object(parts, list(items))
     return [item for part in parts for item in part]
+
+
+def barrier() -> None:
+    """Wait for every rank."""
+    gather([])

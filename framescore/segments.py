@@ -74,5 +74,6 @@ class Segments:
         sums = np.diff(terms.cumsum(0, np.float64)[self.frames_of(stream)], axis=1)[:, 0]
         values = sums[:, :-1] / np.where(sums[:, -1:], sums[:, -1:], np.nan)
         begin, end = map(float, stream.extent)
+        # A whole recording runs from 0, unless its clock starts a second or more from there.
         edges = np.where(np.isinf(self.edges), [begin if abs(begin) >= 1 else 0, end], self.edges)
         return replace(self, values=values, edges=edges, names=stream.names)

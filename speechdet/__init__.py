@@ -25,11 +25,11 @@ PLUGIN = Plugin(
         "speechdet.trajectories.extract:dense_trajectories",
     ],
     roles={
-        "accel": Role(describe="speechdet.corpora.readers:acceleration"),
+        "accel": Role(describe="speechdet.checks:acceleration"),
         "trajectories": Role(
             is_slow=True, identify="speechdet.trajectories.content:trajectories", part_of="video"
         ),
-        "labels": Role(is_label=True, describe="speechdet.corpora.readers:labels"),
+        "labels": Role(is_label=True, describe="speechdet.checks:labels"),
     },
     extractors={
         "trajectories": Extraction("speechdet.trajectories.export:extract_trajectories", "video"),

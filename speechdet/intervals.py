@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -26,10 +27,9 @@ from speechdet.label_values import (
     NAME,
     STATE_WORDS,
     as_words,
-    kinds,
+    categories,
     needs_choice,
     rasterise,
-    rasterise_values,
     speaking_values,
     transcript_values,
 )
@@ -38,6 +38,7 @@ _STATES = (
     *(NAME, "isspeaking", "behavior", "behaviour", "label", "labels", "class", "state", "status"),
     *("activity", "event"),
 )
+_SPEAKERS = (PERSON_NAMES - {"id"}) | {"tier"}
 _TRANSCRIPTS = ("text", "transcript", "annotation", "utterance", "word")
 _REMARKS = re.compile(r"comment|note|remark|descr|conf|score|prob|count|^n_|words|index")
 _SERIALS = re.compile(r"utt|seg|turn|clip|id$")
@@ -66,25 +67,26 @@ def table_turns(table: Table, file: RoleFile) -> Stream | None:
     spoken = table.rows(values == 1)
     unread = [name for name in others if name not in (state, text) and not tier]
     _refuse_merging(spoken, file, unread, bool(person), bool(state or file.layout.speaking))
-    return rasterise_values(file, edges, values)
+    return rasterise(file, edges, values)
 
 
 def _whose_rows(
     table: Table, file: RoleFile, others: list[str]
 ) -> tuple[np.ndarray, str | None, str | None]:
     """The mask of this person's rows, the column that names people, and any column of their own."""
-    people = [name for name in others if bare_name(name) in PERSON_NAMES - {"id"} | {"tier"}]
+    people = [name for name in others if bare_name(name) in _SPEAKERS]
     people.sort(key=lambda name: not name.startswith("speaker"))
     texts = [name for name in others if not table.is_numeric(name)]
     key = column_name(file.key or "")
     if key in table.order and not table.is_numeric(key) and not people:
         return table.column(key).notna().to_numpy(), None, key
-    likely = (*people, *texts, *(name for name in others if not people))
+    likely = people + texts if people else texts + others
     holding = [name for name in likely if key and key in table.words(name)]
     if person := next(iter(holding or people), None):
         return _one_speaker(file, table.words(person)), person, None
     if key and len(table.cells):
-        if names := [n for name in texts for n in kinds(file, table.words(name), False)]:
+        found = (categories(file, table.words(name), may_be_words=False) for name in texts)
+        if names := list(chain.from_iterable(found)):
             raise wrong_key(file, "names", names)
         raise InputError(
             f"{file.path}: no `speaker` column in which to find {file.key!r}, and no text under "
@@ -117,7 +119,7 @@ def _state_column(table: Table, file: RoleFile, others: list[str], text: str | N
 def _refuse_merging(
     spoken: Table, file: RoleFile, unread: list[str], has_person: bool, has_state: bool
 ) -> None:
-    """Refuse turns that a column tells apart, unless both whose and which they are is settled."""
+    """Refuse turns that an ``unread`` column divides, as by speaker, behaviour or recording."""
     for name in unread:
         cells, is_number = spoken.words(name), spoken.is_numeric(name)
         is_remark = bool(_REMARKS.search(name))
@@ -128,9 +130,9 @@ def _refuse_merging(
             continue
         elif is_number and (has_person or is_remark or (spoken.numbers(name) % 1).any()):
             continue  # a measurement
-        elif not (has_person and has_state) and (
-            names := kinds(file, cells, is_number or is_remark)
-        ):
+        elif has_person and has_state:
+            continue
+        elif names := categories(file, cells, may_be_words=is_number or is_remark):
             raise needs_choice(file, f"column {name!r}", names)
 
 
@@ -152,12 +154,13 @@ def _paired_events(table: Table) -> Table:
     marks = next((n for n in texts if set(table.words(n)) - {"point"} == {"start", "stop"}), None)
     if not marks or not (clocks := time_columns(table)):
         return table
+    # A STOP ends the START before it of the same person, behaviour and recording.
     kind = [n for n in table.cells if bare_name(n) in (*PERSON_NAMES, *_STATES, *RECORDING_NAMES)]
     events = table.cells.assign(**{marks: table.words(marks)})
     rows = events.groupby([np.zeros(len(events)), *map(table.words, {*kind} - {marks, "id"})])
     is_start, is_stop = (events[marks] == mark for mark in ("start", "stop"))
     after, before = rows[marks].shift(-1), rows[marks].shift()
-    if (unpaired := is_start & (after != "stop") | is_stop & (before != "start")).any():
+    if (unpaired := (is_start & (after != "stop")) | (is_stop & (before != "start"))).any():
         raise table.fault(marks, unpaired.to_numpy(), "but START and STOP rows must alternate.")
     events = events.assign(start=events[clocks[0]], end=rows[clocks[0]].shift(-1))
     cells = events[is_start].drop(columns=[marks, clocks[0]]).dropna(axis="columns", how="all")
@@ -221,11 +224,11 @@ def textgrid_turns(file: RoleFile) -> Stream:
     values = transcript_values(file, [interval.label for interval in tier])
     # Some tools leave the silences out, and then the tier says nothing of its length.
     if _is_unbroken(edges) and (edges[0, 0] <= 0 or not values.all()):
-        return replace(rasterise_values(file, edges, values), outside=np.nan)
-    return rasterise_values(file, edges, values)
+        return replace(rasterise(file, edges, values), outside=np.nan)
+    return rasterise(file, edges, values)
 
 
 def elan_turns(file: RoleFile) -> Stream:
     """Read a tier. An annotation with no text yet is a turn."""
     edges, texts = read_elan_tier(file)
-    return rasterise_values(file, edges, transcript_values(file, [text or NAME for text in texts]))
+    return rasterise(file, edges, transcript_values(file, [text or NAME for text in texts]))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import compress
+from itertools import compress, product
 
 import numpy as np
 
@@ -16,24 +16,17 @@ from framescore.tables.table import Table, column_name
 
 NAME = "speaking"
 _RASTER_HZ = 100
-_MAX_KINDS = 20
+_MOST_NAMES = 20
 _CHUNK = 2**18
 _YES = {
     *("1", "1.0", "true", "yes", "y", NAME, "speak", "speech", "talk", "talking", "sounding"),
     *("speaking_audible", "speaking_not_audible"),  # AVA's
 }
-_NO = {
-    *("0", "0.0", "false", "no", "n", "sil", "silence", "silent", "pause"),
-    *(
-        f"no{t}{space}{word}"
-        for t in ("", "t", "n")
-        for space in " -_"
-        for word in (NAME, "speech", "talking")
-    ),
-    "nonspeech",
-}
+_NO = {"0", "0.0", "false", "no", "n", "sil", "silence", "silent", "pause", "nonspeech"}
+_NO |= set(map("".join, product(("no", "not", "non"), " -_", (NAME, "speech", "talking"))))
 # In a transcript, "no" is a word and <unk> is one that nobody could make out.
-_SILENCES = _NO - {"no", "n"} | {"sp", "#", "_", "-"}
+_SILENCES = (_NO - {"no", "n"}) | {"sp", "#", "_", "-"}
+# Those that mark a column as one of states, unlike 1, yes or pause.
 STATE_WORDS = {word for word in _YES | _NO if word.endswith(("ing", "ech", "ence", "ent"))}
 _NOISE = re.compile(r"[<\[({](?!unk|unintel|inaudible|speech)[^>\])}]*[>\])}]")
 
@@ -49,13 +42,14 @@ def speaking_values(table: Table, file: RoleFile, name: str) -> np.ndarray:
     if not listed and (other := sorted(meaning.keys() - missing - _YES - _NO)):
         raise InputError(
             f"{file.path}: column {name!r} holds {listing(other, 6)}, but labels are 0 or 1. List "
-            f"which of {listing(sorted(meaning.keys() - missing), _MAX_KINDS)} mean speaking in "
+            f"which of {listing(sorted(meaning.keys() - missing), _MOST_NAMES)} mean speaking in "
             f"{file.option('speaking')} or, if they are people, name one {file.key_remedy}."
         )
     return np.fromiter(map(meaning.get, words), np.float32, len(words))
 
 
 def as_words(values: Sequence[float | str]) -> set[str]:
+    """A layout's values as `Table.words` spells cells."""
     words = {column_name(value) if isinstance(value, str) else f"{value:.15g}" for value in values}
     return words | {digit for word, digit in (("true", "1"), ("false", "0")) if word in words}
 
@@ -69,42 +63,44 @@ def transcript_values(file: RoleFile, texts: Sequence[str]) -> np.ndarray:
     else:
         silences = {"", *_SILENCES, *(_NO if set(words) <= {"", *_YES, *_NO} else ())}
         speaks = [_NOISE.sub("", word).strip() not in silences for word in words]
-        if names := kinds(file, compress(words, speaks), may_be_words=True):
+        if names := categories(file, compress(words, speaks), may_be_words=True):
             raise needs_choice(file, "its text", names)
     missing = as_words(file.layout.missing or ())
     return np.where([word in missing for word in words], np.nan, speaks)
 
 
-def kinds(file: RoleFile, cells: Iterable[str], may_be_words: bool) -> list[str]:
-    """The people or behaviours that cells tell apart. Empty for one kind, prose or serial numbers.
+def categories(file: RoleFile, cells: Iterable[str], may_be_words: bool) -> list[str]:
+    """The people or behaviours that cells tell apart. Empty for one, prose or serial numbers.
 
     Where ``may_be_words``, as in a transcript, only codes such as ``P1`` or much repetition count.
     """
     unknown = {"", *as_words(file.layout.missing or ())}
-    names = list(dict.fromkeys(cells := [cell for cell in cells if cell not in unknown]))
+    cells = [cell for cell in cells if cell not in unknown]
+    names = list(dict.fromkeys(cells))
     if len(names) < 2 or _YES.issuperset(names) or any(len(name.split()) > 3 for name in names):
         return []
     are_codes = all(re.fullmatch(r"[a-z]|\D+\d+", name) for name in names)
-    is_few, repeats = len(names) <= _MAX_KINDS, len(names) <= 0.75 * len(cells)
-    return (
-        names if (is_few and (repeats or are_codes) if may_be_words else is_few or repeats) else []
-    )
+    is_few, repeats = len(names) <= _MOST_NAMES, len(names) <= 0.75 * len(cells)
+    are_categories = (is_few and (repeats or are_codes)) if may_be_words else (is_few or repeats)
+    return names if are_categories else []
 
 
 def needs_choice(file: RoleFile, where: str, names: Sequence[str]) -> InputError:
     return InputError(
-        f"{file.path}: {where} tells apart {listing(names, _MAX_KINDS)}. If those are people, name "
-        f"one {file.key_remedy}. Otherwise list those that are speech in {file.option('speaking')}."
+        f"{file.path}: {where} tells apart {listing(names, _MOST_NAMES)}. If those are people, "
+        f"name one {file.key_remedy}. Otherwise list those that are speech in "
+        f"{file.option('speaking')}."
     )
 
 
-def rasterise(file: RoleFile, intervals: np.ndarray) -> Stream:
-    """The share of every 10 ms that ``(intervals, 2)`` cover. They may overlap, in any order."""
-    return rasterise_values(file, intervals, np.ones(len(intervals)))
+def rasterise(file: RoleFile, intervals: np.ndarray, values: np.ndarray | float = 1) -> Stream:
+    """The share of every 10 ms that is speech.
 
-
-def rasterise_values(file: RoleFile, intervals: np.ndarray, values: np.ndarray) -> Stream:
-    """Likewise for intervals of speech (1), of silence (0) and of no knowledge (NaN)."""
+    Args:
+        intervals: ``(intervals, 2)`` seconds. They may overlap, in any order.
+        values: For all or for each: 1 for speech, 0 for silence, NaN for unknown.
+    """
+    values = np.broadcast_to(values, len(intervals))
     if not len(intervals):
         return Stream(np.zeros((0, 1), np.float32), Fraction(_RASTER_HZ), names=(NAME,), outside=0)
     check_span(file.path, intervals.min(), intervals.max())

@@ -22,7 +22,7 @@ from framescore.tables.reading import join_blocks
 from framescore.tables.signals import one_person, open_blocks, place_rows
 from framescore.tables.table import Table, column_name
 from speechdet import intervals
-from speechdet.label_values import NAME, kinds, needs_choice, speaking_values
+from speechdet.label_values import NAME, categories, needs_choice, speaking_values
 
 TURN_READERS = {
     ".rttm": intervals.rttm_turns,
@@ -63,7 +63,7 @@ def _one_row_a_moment(table: Table, file: RoleFile, clock: Clock) -> tuple[Table
     for name in table.cells if moments.duplicated().mean() > 0.25 else ():
         cells = table.words(name)
         is_unique = not pd.DataFrame({"time": moments, "who": cells}).duplicated().any()
-        if is_unique and (names := kinds(file, cells, may_be_words=True)):
+        if is_unique and (names := categories(file, cells, may_be_words=True)):
             if (key := column_name(file.key or "")) not in names:
                 raise needs_choice(file, f"column {name!r}", names)
             theirs = replace(table, cells=table.cells.drop(columns=name)).rows(cells == key)

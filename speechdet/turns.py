@@ -2,22 +2,22 @@
 
 import mimetypes
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from praatio import textgrid
+from praatio.textgrid import IntervalTier, Textgrid
 from pympi import Eaf
 
 from framescore.errors import InputError
 from framescore.files import atomic
 from framescore.role_files import RoleFile
 from framescore.stream import Stream, hull, stretches
+from speechdet.label_values import NAME
 
 SUFFIXES = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
-_TIER = "speaking"
 
 
 def find_turns(scores: Stream, threshold: float) -> np.ndarray:
@@ -37,9 +37,8 @@ def write_turns(
         name: find_turns(own, threshold) if own else np.empty((0, 2))
         for name, own in scores.items()
     }
-    write_tiers(
-        path, tiers, hull(filter(None, scores.values())) if any(scores.values()) else (0, 1), media
-    )
+    scored = [own for own in scores.values() if own]
+    write_tiers(path, tiers, hull(scored) if scored else (0, 1), media)
 
 
 def write_tiers(
@@ -59,34 +58,42 @@ def write_tiers(
     with atomic(path) as temporary:
         if path.suffix == ".csv":
             table = pd.DataFrame(rows, columns=["start", "end", "speaker"])
-            table.iloc[:, : 2 + (len(tiers) > 1)].to_csv(temporary, index=False)
+            (table if len(tiers) > 1 else table[["start", "end"]]).to_csv(temporary, index=False)
         elif path.suffix == ".rttm":
-            line = "SPEAKER {} 1 {:.3f} {:.3f} <NA> <NA> {} <NA> <NA>\n"
-            lines = (
-                line.format(
-                    _field(path.stem), a, b - a, _field(path.stem if name == _TIER else name)
-                )
-                for a, b, name in rows
-            )
-            temporary.write_text("".join(lines), "utf-8")
+            temporary.write_text("".join(_rttm_line(path.stem, *row) for row in rows), "utf-8")
         elif path.suffix == ".TextGrid":
-            grid, begin, end = textgrid.Textgrid(), *(round(float(edge), 6) for edge in extent)
-            for name, turns in tiers.items():
-                entries = [(a, b, _TIER) for a, b in turns.tolist()]
-                grid.addTier(textgrid.IntervalTier(name, entries, min(0.0, begin), end))
-            grid.save(str(temporary), "long_textgrid", includeBlankSpaces=True)
+            _textgrid(tiers, extent).save(str(temporary), "long_textgrid", includeBlankSpaces=True)
         else:
-            if rows and rows[0][0] < 0:
-                raise InputError(f"{path}: ELAN has no times below 0. Choose another format.")
-            document = Eaf(author="framescore")
-            document.remove_tier("default")
-            for name in tiers:
-                document.add_tier(name, part=None if name == _TIER else name)
-            for start, stop, name in rows:
-                document.add_annotation(name, round(1000 * start), round(1000 * stop), _TIER)
-            for file in media:
-                _link(document, file, path.parent)
-            document.to_file(str(temporary))
+            _elan(path, tiers, rows, media).to_file(str(temporary))
+
+
+def _rttm_line(recording: str, start: float, end: float, tier: str) -> str:
+    speaker = _field(recording if tier == NAME else tier)
+    times = f"{start:.3f} {end - start:.3f}"
+    return f"SPEAKER {_field(recording)} 1 {times} <NA> <NA> {speaker} <NA> <NA>\n"
+
+
+def _textgrid(tiers: Mapping[str, np.ndarray], extent: Iterable[Fraction | float]) -> Textgrid:
+    begin, end = (round(float(edge), 6) for edge in extent)
+    grid = Textgrid()
+    for name, turns in tiers.items():
+        entries = [(a, b, NAME) for a, b in turns.tolist()]
+        grid.addTier(IntervalTier(name, entries, min(0.0, begin), end))
+    return grid
+
+
+def _elan(path: Path, tiers: Iterable[str], rows: list[tuple], media: Sequence[RoleFile]) -> Eaf:
+    if rows and rows[0][0] < 0:
+        raise InputError(f"{path}: ELAN has no times below 0. Choose another format.")
+    document = Eaf(author="framescore")
+    document.remove_tier("default")
+    for name in tiers:
+        document.add_tier(name, part=None if name == NAME else name)
+    for start, stop, name in rows:
+        document.add_annotation(name, round(1000 * start), round(1000 * stop), NAME)
+    for file in media:
+        _link(document, file, path.parent)
+    return document
 
 
 def _field(name: str) -> str:

@@ -1,1 +1,1 @@
-"""The emotion corpora's layouts, and how `check` reads ratings, sound and faces."""
+"""The emotion corpora's layouts."""

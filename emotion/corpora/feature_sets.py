@@ -22,7 +22,7 @@ _STAND_INS = {
 }
 
 
-def role_of(name: str) -> str:
+def features_role(name: str) -> str:
     """The manifest column for a folder of features."""
     words = [word for word in re.findall("[a-z0-9]+", name.lower()) if word != "features"]
     return "_".join(["features", *words])
@@ -32,11 +32,11 @@ def add_set(
     draft: Draft,
     role: str,
     files: Mapping[str, Path],
-    describes_itself: Callable[[Table], bool],
+    is_readable: Callable[[Table], bool],
     convert: Callable[[Table], Columns],
 ) -> None:
-    """Add one set's files by id: as they are if the first describes itself, or else converted."""
-    as_they_are = bool(files) and describes_itself(read_table(next(iter(files.values()))))
+    """Add one set's files by id: unchanged if the first ``is_readable``, or else converted."""
+    as_they_are = bool(files) and is_readable(read_table(next(iter(files.values()))))
     for name, path in track(files.items(), f"Importing {role}"):
         file = path if as_they_are else draft.table(name, role, convert(read_table(path)))
         draft.add(name, **{role: file})

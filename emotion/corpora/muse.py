@@ -5,15 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from emotion.corpora.feature_sets import (
-    is_withheld,
-    name_default_sets,
-    role_of,
-)
+from emotion.corpora.feature_sets import features_role, is_withheld, name_default_sets
 from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import Corpus, by_stem, only, walk
 from framescore.corpora.draft import Draft
-from framescore.corpora.scores import Scores, as_text
+from framescore.corpora.scores import ScoreFile, as_text
 from framescore.errors import InputError, listing
 from framescore.names import AUDIO_SUFFIXES
 from framescore.recordings.manifest import SPLITS
@@ -21,7 +17,7 @@ from framescore.tables.reading import read_table
 
 _ROW_COLUMNS = ("timestamp", "segment_id")
 _PHYSIO_AROUSAL = "physio-arousal"  # the only arousal of MuSe 2023
-_SHORTEST_STEP_MS = 10  # no rows are 10 s apart
+_SHORTEST_STEP_MS = 10  # a smaller step is in seconds, since no rows are 10 s apart
 
 
 def read(folder: Path, draft: Draft) -> None:
@@ -47,7 +43,7 @@ def read(folder: Path, draft: Draft) -> None:
                 draft.add(name, **{dimension: path})
     for parent in walk(folder, "**/feature_segments/*"):
         for name, path in files(parent).items():
-            draft.add(name, **{role_of(parent.name): path})
+            draft.add(name, **{features_role(parent.name): path})
     audio = by_stem(folder, "**/*", AUDIO_SUFFIXES)
     for name in list(draft.rows):
         draft.add(name, split=splits[name.lower()], audio=audio.get(name))
@@ -69,7 +65,7 @@ def _partition(path: Path) -> dict[str, str]:
     return {key: SPLITS[name] for key, name in rows}
 
 
-def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
+def export(scores: Sequence[ScoreFile]) -> Iterator[tuple[str, str]]:
     """The rows of the label file or, where that is withheld, of the features."""
     labels = (each.recording.files.get("arousal") for each in scores)
     is_physio = any(file and file.path.parent.name.lower() == _PHYSIO_AROUSAL for file in labels)

@@ -10,14 +10,14 @@ import numpy as np
 from emotion.corpora.feature_sets import (
     Columns,
     add_set,
+    features_role,
     name_default_sets,
     numeric_columns,
-    role_of,
 )
 from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import Corpus, by_stem, walk
 from framescore.corpora.draft import Draft
-from framescore.corpora.scores import Scores, as_text
+from framescore.corpora.scores import ScoreFile, as_text
 from framescore.errors import InputError, listing
 from framescore.media.video import Video
 from framescore.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
@@ -51,9 +51,9 @@ def read_avec(folder: Path, draft: Draft) -> None:
     for name in (path.name for path in walk(folder, "features_*")):
         # 2016 computes each set twice, over windows that suit arousal or valence.
         arousal, valence = (files(f"{name}/{dimension}") for dimension in DIMENSIONS)
-        _add_features(draft, role_of(name), files(name) or arousal or valence)
+        _add_features(draft, features_role(name), files(name) or arousal or valence)
         if arousal and valence:
-            _add_features(draft, f"{role_of(name)}_valence", valence)
+            _add_features(draft, f"{features_role(name)}_valence", valence)
             draft.note(
                 "`features_*` hold the arousal windows, and `features_*_valence` the others."
             )
@@ -89,7 +89,7 @@ def _add_features(draft: Draft, role: str, files: Mapping[str, Path]) -> None:
     def features(table: Table) -> list[str]:
         return choose_columns(table, RoleFile(table.path, role), one_channel=False)
 
-    def describes_itself(table: Table) -> bool:
+    def is_readable(table: Table) -> bool:
         hides_lost_faces = "video" in role and len(features(table)) < ZERO_ROW_CHANNELS
         return bool(time_columns(table)) and not hides_lost_faces
 
@@ -100,7 +100,7 @@ def _add_features(draft: Draft, role: str, files: Mapping[str, Path]) -> None:
             values[:, ~values.any(axis=0)] = np.nan
         return {"time": _seconds(table, RATE_HZ), **dict(zip(names, values, strict=True))}
 
-    add_set(draft, role, files, describes_itself, convert)
+    add_set(draft, role, files, is_readable, convert)
 
 
 def _seconds(table: Table, rate_hz: int) -> np.ndarray:
@@ -124,12 +124,14 @@ def _add_physiology(draft: Draft, files: Mapping[str, Path]) -> None:
 
         if not time_columns(first):
             draft.note(f"{first.path.parent} has no times, and is taken to be at 1 kHz.")
-        is_plain = column == role and bool(time_columns(first))
-        add_set(draft, role, files, lambda _, answer=is_plain: answer, convert)  # type: ignore[misc]
+        if column == role and time_columns(first):
+            _add(draft, role, files)
+        else:
+            add_set(draft, role, files, lambda _: False, convert)
 
 
 def _add_videos(draft: Draft, videos: Mapping[str, Path], times: Mapping[str, Path]) -> None:
-    """The cameras dropped frames, so a video runs early. A line through its true times mends it."""
+    """The cameras dropped frames, so a video runs early. Offset and drift fit its true times."""
     _add(draft, "video", videos)
     for name in track([name for name in videos if name in times], "Timing videos"):
         try:
@@ -150,7 +152,7 @@ def _add_videos(draft: Draft, videos: Mapping[str, Path], times: Mapping[str, Pa
             draft.note(f"Dropped frames leave the video of {name} up to {error:.1f} s off.")
 
 
-def _export(scores: Sequence[Scores], as_arff: bool) -> Iterator[tuple[str, str]]:
+def _export(scores: Sequence[ScoreFile], as_arff: bool) -> Iterator[tuple[str, str]]:
     for each in scores:
         name, frames = each.recording.id, each.frames(RATE_HZ)
         if each.recording.split == "test" and abs(frames - FRAMES) < 2 * RATE_HZ:

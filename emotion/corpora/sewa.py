@@ -10,15 +10,15 @@ import numpy as np
 from emotion.corpora.feature_sets import (
     Columns,
     add_set,
+    features_role,
     is_withheld,
     name_default_sets,
     numeric_columns,
-    role_of,
 )
 from emotion.ratings import DIMENSIONS
 from framescore.corpora.corpus import Corpus, walk
 from framescore.corpora.draft import Draft
-from framescore.corpora.scores import Scores, as_text
+from framescore.corpora.scores import ScoreFile, as_text
 from framescore.errors import InputError
 from framescore.names import AUDIO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, stem_and_suffix
 from framescore.recordings.manifest import SPLITS
@@ -49,7 +49,7 @@ def read(folder: Path, draft: Draft) -> None:
             for name, path in files.items():
                 _add_labels(draft, name, read_table(path))
         else:
-            role = role_of(str(parent.relative_to(folder)))
+            role = features_role(str(parent.relative_to(folder)))
             add_set(draft, role, files, lambda table: bool(time_columns(table)), _name_columns)
     name_default_sets(draft)
 
@@ -80,7 +80,7 @@ def _name_columns(table: Table) -> Columns:
     return {"time": columns[0][1]} | {f"feature_{name}": values for name, values in columns[1:]}
 
 
-def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
+def export(scores: Sequence[ScoreFile]) -> Iterator[tuple[str, str]]:
     """A file a recording, with empty cells for what was not scored."""
     for each in scores:
         name, times = each.recording.id, np.arange(each.frames(RATE_HZ)) / RATE_HZ

@@ -78,18 +78,15 @@ class FaceAppearance(VideoSource):
         if self.is_settled:
             video.require_rate(rate, _LEAST_RATE_SHARE)
         frames = track(video.frames(rate), video.path.name, len(video.frame_numbers(rate)))
-        people = [
-            map(
-                self._shorten,
-                lgbp_top(cut_faces(each, video, copy, rate, self.face_pixels, self.find_faces)),
-            )
-            for each, copy in zip(recordings, tee(frames, len(recordings)), strict=True)
-        ]
+        people = []
+        for recording, copy in zip(recordings, tee(frames, len(recordings)), strict=True):
+            faces = cut_faces(recording, video, copy, rate, self.face_pixels, self.find_faces)
+            people.append(map(self._shorten, lgbp_top(faces)))
         # Everyone advances a frame at a time, so that decoded frames do not pile up.
         rows, first = zip(*people, strict=True), 0
         while chunk := list(islice(rows, _CHUNK_FRAMES)):
             for index, values in enumerate(np.stack(chunk, axis=1)):
-                reason = NO_FACE * (self.find_faces and bool(np.isnan(values[:, 0]).any()))
+                reason = NO_FACE if self.find_faces and np.isnan(values[:, 0]).any() else ""
                 yield index, Stream(values, rate, first / rate, reason=reason)
             first += len(chunk)
 

@@ -39,7 +39,7 @@ _MIN_LIKENESS = 0.8  # noise that is lined up on its peaks reaches about 0.6
 # The usual log ratio of successive intervals: about 0.2 in atrial fibrillation, 0.6 for static.
 _MAX_IRREGULARITY, _RHYTHM_BEATS = 0.35, 61
 _MIN_RUN_BEATS = 12
-_MIN_CONTRAST = 2.0  # mains hum repeats perfectly, but never rests
+_MIN_CONTRAST = 2.0  # over the quiet between beats, which mains hum lacks
 _MIN_SHARE_OF_USUAL_HEIGHT = 0.1
 _MIN_CONVERTER_STEPS = 1.5  # a dead sensor's last bit flickers, always in the same shape
 
@@ -119,10 +119,8 @@ def _pick_peaks(
     peaks, _ = find_peaks(steepness, distance=SHORTEST_INTERVAL_SECONDS * RATE_HZ)
     level, height = levels[peaks // _BLOCK_SAMPLES], steepness[peaks]
     # A T wave can be as tall as the R peak before it, but it is blunter.
-    around = (peaks[:, None] + np.arange(_QRS_SAMPLES) - _QRS_SAMPLES // 2).clip(
-        0, len(filtered) - 1
-    )
-    sharpness = np.abs(np.diff(filtered[around], 2)).max(axis=1)
+    around = peaks[:, None] + np.arange(_QRS_SAMPLES) - _QRS_SAMPLES // 2
+    sharpness = np.abs(np.diff(filtered.take(around, mode="clip"), 2)).max(axis=1)
     height[1:][(np.diff(peaks) < _T_WAVE_SAMPLES) & (sharpness[1:] < sharpness[:-1] / 2)] = 0
     chosen = height > _BEAT_THRESHOLD * level
     beats = np.flatnonzero(chosen)

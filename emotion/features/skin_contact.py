@@ -51,7 +51,7 @@ def _open_circuit(values: np.ndarray, rate_hz: float) -> np.ndarray:
 
 
 def _is_noise(values: np.ndarray, rate_hz: float, lowest: float) -> np.ndarray:
-    """Samples of any window that changes at random, by much beside its level."""
+    """Samples of any window whose changes are uncorrelated, and large compared with its level."""
     width = max(window_width(_NOISE_SECONDS, rate_hz), _MIN_NOISE_SAMPLES)
     lag = max(1, round(_NOISE_LAG_SECONDS * rate_hz))
     changes = np.abs(values - np.pad(values, (lag, 0), "reflect")[: len(values)])

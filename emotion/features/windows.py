@@ -25,7 +25,7 @@ def window_mean(values: np.ndarray, width: int) -> np.ndarray:
 def window_moments(values: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
     """Mean, standard deviation, skewness and excess kurtosis of ``(frames,)``.
 
-    The last two are 0 in a window that is flat beside the whole signal.
+    The last two are 0 in a window that is flat compared with the whole signal.
     """
     # Fourth powers about a distant centre would drown a quiet window's in rounding errors.
     step = _WINDOWS_A_BLOCK * width

@@ -21,7 +21,7 @@ class Correlation:
 
     Attributes:
         values: ``(lags, channels)``. At a positive lag the second curve is the later one.
-        samples: Likewise: how many independent moments their overlap is worth.
+        samples: Likewise: the effective sample size of their overlap.
     """
 
     values: np.ndarray
@@ -39,8 +39,8 @@ class Correlation:
         return cls(np.asarray(total) / np.maximum(samples, 1e-9), np.asarray(samples))
 
 
-def changes(stream: Stream, fast_seconds: float, slow_seconds: float) -> Stream:
-    """A curve between two time scales, 0 where it is missing. Slow trends match by chance."""
+def band_pass(stream: Stream, fast_seconds: float, slow_seconds: float) -> Stream:
+    """A difference of Gaussians, 0 where the curve is missing. Slow trends match by chance."""
     known = np.isfinite(stream.values)
     values = np.where(known, stream.values, 0).astype(np.float64)
     values -= known * values.sum(axis=0) / known.sum(axis=0).clip(1)
@@ -66,9 +66,9 @@ def correlate(first: Stream, second: Stream) -> Correlation | None:
     sums = signal.fftconvolve(y, x[::-1], axes=0)
     x_energy, y_energy = np.square(x).cumsum(axis=0), np.square(y).cumsum(axis=0)
     # Bartlett's variance of a chance correlation, from the two autocorrelations.
-    whole = np.square(sums).sum(axis=0) / (x_energy[-1] * y_energy[-1]).clip(1e-30)
-    samples = np.where(whole > 1e-9, frames / whole.clip(1), 0)
-    # A curve with only a few events is worth less: one of them can meet anything by chance.
+    bartlett = np.square(sums).sum(axis=0) / (x_energy[-1] * y_energy[-1]).clip(1e-30)
+    samples = np.where(bartlett > 1e-9, frames / bartlett.clip(1), 0)
+    # A curve with only a few events counts for less, since one of them can coincide by chance.
     kurtosis = frames * np.square(np.square(y)).sum() / max(y_energy[-1, 0] ** 2, 1e-60)
     samples *= 3 / max(kurtosis, 3)
     lags = np.rint(LAGS * RATE_HZ).astype(np.int64)

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from framescore.checks.description import coarse, log_power
+from framescore.checks.description import FileSummary, coarse, log_power
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.lag import find_lags
 from framescore.checks.pairs import find_copies, find_shared_recordings
-from framescore.checks.survey import UNREADABLE, Summary, survey
+from framescore.checks.survey import UNREADABLE, survey
 from framescore.errors import InputError, listing
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
@@ -40,7 +40,7 @@ NO_TRACKS = Problem(
     "Most of a video has no track",
     "Lower the source's `static_pixels`, or make sure that the boxes follow the person.",
 )
-_MOST = 0.8
+_MAX_EMPTY_SHARE = 0.8
 _MOST_ROWS = 60
 
 
@@ -64,7 +64,7 @@ class Learner(Protocol):
 class Inspection:
     """The result of `check`: a summary of each file, and what is wrong."""
 
-    summaries: list[Summary]
+    summaries: list[FileSummary]
     findings: Findings
 
     def tables(self) -> str:
@@ -133,8 +133,8 @@ def _check_rows(
             return any(model.can_learn_from(recording) for model in models)
         return set(map(is_label_role, recording.files)) == {True, False}
 
-    rows = [recording for recording in recordings if recording.split != "test" or recording.fold]
-    if not any(is_usable(r) for r in rows if r.split in (None, "train")):
+    rows = [recording for recording in recordings if recording.is_cross_validated]
+    if not any(is_usable(r) for r in rows if r.is_training):
         roles = dict.fromkeys(role for recording in recordings for role in recording.files)
         # With no config, the manifest may be meant for scoring only.
         problem = NOTHING_TO_LEARN if models else replace(NOTHING_TO_LEARN, is_fault=False)
@@ -152,7 +152,7 @@ def _check_rows(
         findings.add(NO_FOLDS, str(fault))
 
 
-def _check_channels(summaries: Sequence[Summary], findings: Findings) -> None:
+def _check_channels(summaries: Sequence[FileSummary], findings: Findings) -> None:
     by_role = defaultdict(list)
     for summary in summaries:
         by_role[summary.role].append(summary)
@@ -170,24 +170,24 @@ def _check_channels(summaries: Sequence[Summary], findings: Findings) -> None:
 
 def _extract(
     source: Source, recordings: Sequence[Recording], cache: Cache, findings: Findings
-) -> list[Summary]:
+) -> list[FileSummary]:
     """Compute one source as training would, and describe its tracks if it gives any."""
     faults = cache.fill(source, cache.pending(source, recordings))
     for fault in faults:
         findings.add(UNREADABLE, fault)
     outputs = ((r, cache.load(source, r)) for r in recordings if source.available(r) and not faults)
-    return [_tracks(r, bags, findings) for r, bags in outputs if isinstance(bags, Bags)]
+    return [_summarise_tracks(r, bags, findings) for r, bags in outputs if isinstance(bags, Bags)]
 
 
-def _tracks(recording: Recording, bags: Bags, findings: Findings) -> Summary:
+def _summarise_tracks(recording: Recording, bags: Bags, findings: Findings) -> FileSummary:
     counts = np.where(bags.valid, np.diff(bags.offsets), np.nan)
     stream = Stream(counts[:, None], bags.rate, bags.start)
     seconds = Grid.within(stream.extent, fraction(1), phase=fraction(0.5))
     a_second = span_mean(stream, seconds, 1)[:, 0] * float(bags.rate)
     seen, empty = np.isfinite(a_second).sum(), (a_second < 0.5).sum()
-    if empty > _MOST * seen:
+    if empty > _MAX_EMPTY_SHARE * seen:
         findings.add(NO_TRACKS, f"{recording.id}: {empty} of {seen} s")
     facts = {"in view s": str(seen), "no track s": str(empty)}
     facts["tracks a second"] = f"{np.nansum(a_second) / max(seen, 1):.0f}"
     activity = log_power(counts, stream)
-    return Summary(recording, "tracks", True, (), coarse(stream), activity, [], facts)
+    return FileSummary(recording, "tracks", True, (), coarse(stream), activity, [], facts)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from framescore.checks.correlation import LAGS, Correlation, beyond_chance, changes, correlate
+from framescore.checks.correlation import LAGS, Correlation, band_pass, beyond_chance, correlate
+from framescore.checks.description import FileSummary
 from framescore.checks.findings import Findings, Problem
-from framescore.checks.survey import Summary
 from framescore.errors import listing
 from framescore.registry import is_label_role
 
@@ -19,11 +19,11 @@ LAG = Problem(
     is_fault=True,
 )
 # How many comparisons each lag counts as. Long lags are many and rare, so they need more evidence.
-_TRIES = 3 * np.maximum(np.abs(LAGS) / 6, 1) ** 3
+_COMPARISONS = 3 * np.maximum(np.abs(LAGS) / 6, 1) ** 3
 _LEAST_CORRELATION = 0.2
 _LEAST_GAIN = 1.0  # in standard errors, over the best of the expected lags
-_CAUTION = 5  # where one signal is the only evidence
-_FIT = 2.0  # standard errors
+_LONE_SIGNAL_FACTOR = 5  # on the comparisons, where one signal is the only evidence
+_LEAST_FITTING_SCORE = 2.0  # in standard errors, for a recording to fit the expected lags
 _TOLERANCE_SECONDS = 1.0  # between the recordings of one corpus
 
 
@@ -50,49 +50,54 @@ class _RolePair:
 
     Attributes:
         curves: By recording, for the channel and the direction that follow the labels best.
-        place: Where in ``LAGS`` the corpus as a whole fits best.
-        is_settled: Whether that is beyond doubt, so that single recordings are judged against it.
-        expected: The lags at which a sound recording fits best, as a mask of ``LAGS``.
+        lag_index: Where in ``LAGS`` the corpus as a whole fits best.
+        corpus_lag: That index, if it is an unusual lag that the whole corpus clearly has.
+        is_settled: Whether the best lag is beyond doubt, so that recordings are judged against it.
+        expected: The lags at which a faultless recording fits best, as a mask of ``LAGS``.
         suspects: How many recordings do not fit there. Only they can fit elsewhere by chance.
     """
 
-    def __init__(self, label: str, signal: str, curves: dict[str, Correlation], links: int) -> None:
+    def __init__(self, label: str, signal: str, curves: dict[str, Correlation], pairs: int) -> None:
         self.label, self.signal, self.kind = label, signal, _kind(label)
         pooled = Correlation.pooled(list(curves.values()))
         channels = pooled.values.shape[1]
         strength = np.abs(pooled.scores) if channels > 1 else pooled.scores
-        self.place, channel = map(int, np.unravel_index(strength.argmax(), strength.shape))
-        sign = np.sign(pooled.values[self.place, channel]) if channels > 1 else 1
+        self.lag_index, channel = map(int, np.unravel_index(strength.argmax(), strength.shape))
+        sign = np.sign(pooled.values[self.lag_index, channel]) if channels > 1 else 1
 
         def chosen(curve: Correlation) -> Correlation:
             return Correlation(sign * curve.values[:, channel], curve.samples[:, channel])
 
         self.curves = {name: chosen(curve) for name, curve in curves.items()}
-        self.pooled, self.tries = chosen(pooled), links * (2 * channels if channels > 1 else 1)
-        self.shared = None
+        self.pooled = chosen(pooled)
+        self.comparisons = pairs * (2 * channels if channels > 1 else 1)
+        self.corpus_lag = None
         if len(curves) > 1:
-            self.shared = self.unusual_peak(self.pooled, self.kind.is_usual, self.tries * _CAUTION)
-        is_clear = strength.max() > beyond_chance(self.tries * _TRIES[self.place])
-        is_plausible = self.shared is not None or self.kind.is_usual[self.place]
+            self.corpus_lag = self.unusual_peak(
+                self.pooled, self.kind.is_usual, self.comparisons * _LONE_SIGNAL_FACTOR
+            )
+        is_clear = strength.max() > beyond_chance(self.comparisons * _COMPARISONS[self.lag_index])
+        is_plausible = self.corpus_lag is not None or self.kind.is_usual[self.lag_index]
         self.is_settled = bool(is_clear and is_plausible and len(curves) > 2)
-        is_near = np.abs(LAGS - LAGS[self.place]) <= _TOLERANCE_SECONDS
+        is_near = np.abs(LAGS - LAGS[self.lag_index]) <= _TOLERANCE_SECONDS
         self.expected = is_near if self.is_settled else self.kind.is_usual
         fits = [curve.scores[self.expected].max() for curve in self.curves.values()]
-        self.suspects = max(1, sum(fit < _FIT for fit in fits))
+        self.suspects = max(1, sum(fit < _LEAST_FITTING_SCORE for fit in fits))
 
-    def unusual_peak(self, curve: Correlation, expected: np.ndarray, tries: float) -> int | None:
-        """The place of an unusual lag that fits clearly, and clearly better than the expected."""
+    def unusual_peak(
+        self, curve: Correlation, expected: np.ndarray, comparisons: float
+    ) -> int | None:
+        """The index of an unusual lag that fits clearly, and clearly better than the expected."""
         scores = curve.scores
         best = int(scores.argmax())
-        is_clear = scores[best] > beyond_chance(tries * _TRIES[best])
+        is_clear = scores[best] > beyond_chance(comparisons * _COMPARISONS[best])
         is_other = scores[best] > scores[expected].max() + _LEAST_GAIN
         is_strong = curve.values[best] > _LEAST_CORRELATION
-        return (
-            best if is_clear and is_other and is_strong and not self.kind.is_usual[best] else None
-        )
+        is_unusual = is_other and not self.kind.is_usual[best]
+        return best if is_clear and is_strong and is_unusual else None
 
 
-def find_lags(summaries: Sequence[Summary], findings: Findings) -> None:
+def find_lags(summaries: Sequence[FileSummary], findings: Findings) -> None:
     by_recording = defaultdict(list)
     for summary in summaries:
         by_recording[summary.recording.id].append(summary)
@@ -102,28 +107,28 @@ def find_lags(summaries: Sequence[Summary], findings: Findings) -> None:
         for key, curve in _correlations(own):
             curves[key][name] = curve
         read |= {summary.role for summary in own if summary.is_used}
-    links = [_RolePair(key[0], key[1], some, len(curves)) for key, some in curves.items()]
+    pairs = [_RolePair(key[0], key[1], some, len(curves)) for key, some in curves.items()]
 
-    def report(who: str, some: Sequence[_RolePair], place: int) -> None:
-        labels = listing(dict.fromkeys(link.label for link in some))
-        signals = listing(dict.fromkeys(link.signal for link in some))
-        way = "behind" if LAGS[place] > 0 else "ahead of"
-        case = f"{who}: {labels} {abs(LAGS[place]):.1f} s {way} {signals}{some[0].kind.remark}"
-        findings.add(LAG, case, any({link.label, link.signal} <= read for link in some))
+    def report(who: str, some: Sequence[_RolePair], lag_index: int) -> None:
+        labels = listing(dict.fromkeys(pair.label for pair in some))
+        signals = listing(dict.fromkeys(pair.signal for pair in some))
+        way = "behind" if LAGS[lag_index] > 0 else "ahead of"
+        case = f"{who}: {labels} {abs(LAGS[lag_index]):.1f} s {way} {signals}{some[0].kind.remark}"
+        findings.add(LAG, case, any({pair.label, pair.signal} <= read for pair in some))
 
-    for link in links:
-        if link.shared is not None:
-            report(f"the {len(link.curves)} recordings together", [link], link.shared)
+    for pair in pairs:
+        if pair.corpus_lag is not None:
+            report(f"the {len(pair.curves)} recordings together", [pair], pair.corpus_lag)
     for name in by_recording:
-        for some, place in _out_of_step(name, [link for link in links if name in link.curves]):
-            report(name, some, place)
+        for some, lag_index in _out_of_step(name, [pair for pair in pairs if name in pair.curves]):
+            report(name, some, lag_index)
 
 
 def _kind(role: str) -> _LabelKind:
     return _SPEAKING if role == "labels" else _RATINGS
 
 
-def _correlations(own: Sequence[Summary]) -> Iterator[tuple[tuple, Correlation]]:
+def _correlations(own: Sequence[FileSummary]) -> Iterator[tuple[tuple, Correlation]]:
     """Each of one recording's labels with each input that could follow it."""
     moving = {s.role: s.activity for s in own if s.activity is not None and len(s.activity)}
     for label in filter(is_label_role, moving):
@@ -131,37 +136,39 @@ def _correlations(own: Sequence[Summary]) -> Iterator[tuple[tuple, Correlation]]
             continue  # the gold standard is compared instead
         scales = _kind(label).scales
         for role, activity in moving.items():
+            # Movement is compared with speaking, and all else with ratings.
             is_movement = role in ("accel", "video", "tracks")
             if is_label_role(role) or is_movement != (label == "labels"):
                 continue
             if len(activity.names) == 1 and label.startswith("valence"):
-                continue
-            if curve := correlate(changes(activity, *scales), changes(moving[label], *scales)):
+                continue  # one channel rises with arousal, which says nothing of valence
+            if curve := correlate(band_pass(activity, *scales), band_pass(moving[label], *scales)):
                 yield (label, role, activity.names), curve
 
 
-def _out_of_step(name: str, links: Sequence[_RolePair]) -> Iterator[tuple[list[_RolePair], int]]:
+def _out_of_step(name: str, pairs: Sequence[_RolePair]) -> Iterator[tuple[list[_RolePair], int]]:
     """One recording's unusual lags: against all its signals at once, or else against each."""
-    settled = [link for link in links if link.is_settled and link.kind is links[0].kind]
+    settled = [pair for pair in pairs if pair.is_settled and pair.kind is pairs[0].kind]
     if settled:
-        lead = max(settled, key=lambda link: link.pooled.scores.max())
-        joint = _joined(name, settled, lead)
-        tries = lead.suspects * (1 if len(settled) > 1 else _CAUTION)
-        if (place := lead.unusual_peak(joint, lead.expected, tries)) is not None:
-            yield settled, place
+        lead = max(settled, key=lambda pair: pair.pooled.scores.max())
+        joint = _combined(name, settled, lead)
+        comparisons = lead.suspects * (1 if len(settled) > 1 else _LONE_SIGNAL_FACTOR)
+        if (lag_index := lead.unusual_peak(joint, lead.expected, comparisons)) is not None:
+            yield settled, lag_index
             return
-    for link in links:
-        tries = len(link.curves) * link.tries * _CAUTION
-        if (place := link.unusual_peak(link.curves[name], link.expected, tries)) is not None:
-            yield [link], place
+    for pair in pairs:
+        comparisons = len(pair.curves) * pair.comparisons * _LONE_SIGNAL_FACTOR
+        lag_index = pair.unusual_peak(pair.curves[name], pair.expected, comparisons)
+        if lag_index is not None:
+            yield [pair], lag_index
 
 
-def _joined(name: str, links: Sequence[_RolePair], lead: _RolePair) -> Correlation:
+def _combined(name: str, pairs: Sequence[_RolePair], lead: _RolePair) -> Correlation:
     """The evidence of several signals as one curve, at the lags of ``lead``."""
     scores = np.stack(
-        [np.roll(link.curves[name].scores, lead.place - link.place) for link in links]
+        [np.roll(pair.curves[name].scores, lead.lag_index - pair.lag_index) for pair in pairs]
     )
-    weights = np.array([link.pooled.scores.max() for link in links]) ** 2
+    weights = np.array([pair.pooled.scores.max() for pair in pairs]) ** 2
     # Signals that rise and fall together are not independent evidence.
     units = scores / np.linalg.norm(scores, axis=1, keepdims=True).clip(1e-9)
     spread = np.sqrt(weights @ (units @ units.T).clip(0) @ weights).clip(1e-9)

@@ -12,13 +12,14 @@ from framescore.checks.correlation import (
     LAGS,
     MAX_LAG_SECONDS,
     Correlation,
+    band_pass,
     beyond_chance,
-    changes,
     correlate,
 )
+from framescore.checks.description import FileSummary
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.screening import likely_pairs
-from framescore.checks.survey import IsUsed, Summary
+from framescore.checks.survey import IsUsed
 from framescore.errors import listing
 from framescore.progress import track
 from framescore.recordings.cache import Cache
@@ -52,7 +53,7 @@ Link = tuple[Recording, Recording, str]  # and the evidence
 
 def find_copies(
     recordings: Sequence[Recording],
-    summaries: Sequence[Summary],
+    summaries: Sequence[FileSummary],
     cache: Cache,
     is_used: IsUsed,
     findings: Findings,
@@ -90,7 +91,7 @@ def _report_copies(
 
 
 def find_shared_recordings(
-    summaries: Sequence[Summary], copies: DisjointSet, findings: Findings
+    summaries: Sequence[FileSummary], copies: DisjointSet, findings: Findings
 ) -> None:
     """Report people of different groups who seem to have been recorded together."""
     links = [
@@ -110,15 +111,15 @@ def find_shared_recordings(
         findings.add(TOGETHER, f"{listing(members[cluster], 40)}: {'; '.join(reasons)}")
 
 
-def _count_pairs_across_groups(some: Sequence[Summary]) -> int:
+def _count_pairs_across_groups(some: Sequence[FileSummary]) -> int:
     """At least 1."""
     sizes = Counter(summary.recording.group for summary in some).values()
     return max(1, (len(some) ** 2 - sum(size**2 for size in sizes)) // 2)
 
 
 def _correlated(
-    some: Sequence[Summary], curves: Sequence[Stream], likely: np.ndarray, description: str
-) -> Iterator[tuple[Summary, Summary, Correlation]]:
+    some: Sequence[FileSummary], curves: Sequence[Stream], likely: np.ndarray, description: str
+) -> Iterator[tuple[FileSummary, FileSummary, Correlation]]:
     """The ``likely`` pairs that are in different groups, with their curves' correlation."""
     for a, b in track(np.argwhere(np.triu(likely, 1)), description):
         across_groups = some[a].recording.group != some[b].recording.group
@@ -126,7 +127,7 @@ def _correlated(
             yield some[a], some[b], found
 
 
-def _sharing_files(summaries: Sequence[Summary], copies: DisjointSet) -> Iterator[Link]:
+def _sharing_files(summaries: Sequence[FileSummary], copies: DisjointSet) -> Iterator[Link]:
     """People in one sound or video file, whom keys or boxes tell apart."""
     sharing = defaultdict(list)
     for summary in summaries:
@@ -138,16 +139,16 @@ def _sharing_files(summaries: Sequence[Summary], copies: DisjointSet) -> Iterato
             yield from ((*pair, f"they are in one {role} file") for pair in pairwise(same))
 
 
-def _curves(summaries: Sequence[Summary], role: str) -> list[Summary]:
+def _curves(summaries: Sequence[FileSummary], role: str) -> list[FileSummary]:
     return [s for s in summaries if s.role == role and s.activity is not None and len(s.activity)]
 
 
 def _moving_alike(
-    summaries: Sequence[Summary], copies: DisjointSet, findings: Findings
+    summaries: Sequence[FileSummary], copies: DisjointSet, findings: Findings
 ) -> Iterator[Link]:
     """People who walk, stop and laugh at the same moments, on clocks up to a minute apart."""
     worn = _curves(summaries, "accel")
-    curves = [changes(s.activity, *_SCALES_SECONDS) for s in worn if s.activity is not None]
+    curves = [band_pass(s.activity, *_SCALES_SECONDS) for s in worn if s.activity is not None]
     chance = _MARGIN * beyond_chance(_count_pairs_across_groups(worn) * len(LAGS))
     likely = likely_pairs(curves, MAX_LAG_SECONDS, chance, _TOGETHER_CORRELATION, _SAME_CORRELATION)
     for one, other, found in _correlated(worn, curves, likely, "Comparing movements"):
@@ -162,10 +163,10 @@ def _moving_alike(
             yield one.recording, other.recording, "they move at the same moments"
 
 
-def _taking_turns(summaries: Sequence[Summary]) -> Iterator[Link]:
+def _taking_turns(summaries: Sequence[FileSummary]) -> Iterator[Link]:
     """People of whom one starts to speak when the other stops, and stops when the other starts."""
     labelled = [s for s in _curves(summaries, "labels") if _turn_count(s) >= _FEWEST_TURNS]
-    curves = [_edges(s.activity) for s in labelled if s.activity is not None]
+    curves = [_turn_changes(s.activity) for s in labelled if s.activity is not None]
     near = np.abs(LAGS) <= _HANDOVER_SECONDS
     chance = _MARGIN * beyond_chance(_count_pairs_across_groups(labelled) * near.sum())
     likely = likely_pairs(curves, _HANDOVER_SECONDS, -chance, 0, 1)
@@ -174,11 +175,12 @@ def _taking_turns(summaries: Sequence[Summary]) -> Iterator[Link]:
             yield one.recording, other.recording, "they take turns to speak"
 
 
-def _edges(labels: Stream) -> Stream:
+def _turn_changes(labels: Stream) -> Stream:
+    """A smooth curve that is positive where a turn starts, and negative where it stops."""
     steps = np.diff(labels.values, axis=0, prepend=labels.values[:1])
-    return changes(replace(labels, values=steps), _HANDOVER_SECONDS / 2, _SCALES_SECONDS[1])
+    return band_pass(replace(labels, values=steps), _HANDOVER_SECONDS / 2, _SCALES_SECONDS[1])
 
 
-def _turn_count(labels: Summary) -> int:
+def _turn_count(labels: FileSummary) -> int:
     assert labels.activity is not None
     return int((np.diff(labels.activity.values[:, 0] > 0.5, prepend=False)).sum() // 2)

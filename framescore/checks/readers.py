@@ -8,7 +8,7 @@ from itertools import chain, islice
 import cv2
 import numpy as np
 
-from framescore.checks.description import CheckedFile, Description, log_power, runs
+from framescore.checks.description import CheckedFile, Description, log_power, run_lengths
 from framescore.checks.findings import Problem
 from framescore.errors import InputError, listing
 from framescore.media.boxes import Boxes
@@ -80,7 +80,7 @@ def sensor(checked: CheckedFile, one_channel: bool = True) -> Description:
     description, constant = Description(stream), constant_channels(stream)
     flat, clipped = [], []
     for name, channel in zip(stream.names, stream.values.T, strict=True):
-        held = runs(np.diff(channel) == 0) / float(stream.rate)
+        held = run_lengths(np.diff(channel) == 0) / float(stream.rate)
         if name in constant or held.max(initial=0) >= _FLAT_SECONDS:
             seconds = held[held >= _FLAT_SECONDS].sum()
             flat.append(name if name in constant else f"{name} for {seconds:.0f} s")

@@ -10,8 +10,8 @@ from framescore.stream import Stream
 
 _STRIDE = 2  # the curves are smooth, so every other frame and lag shows nearly all of a peak
 _BLOCK_FRAMES = 4096
-# Of a correlation, what is sure to show here: the stride, and a lag's shorter overlap, hide some.
-_SHOWING = 0.55
+# The least share of a correlation that shows despite the stride and a lag's shorter overlap.
+_LEAST_SHOWN_SHARE = 0.55
 _FRAMES_A_SAMPLE = 3  # at least so many frames of a smooth curve make one independent moment
 
 
@@ -21,11 +21,11 @@ def likely_pairs(
     """A symmetric mask ``(curves, curves)`` of the pairs that ``correlate`` might find alike.
 
     Args:
-        curves: From ``changes``, with one channel.
+        curves: From ``band_pass``, with one channel.
         max_lag_seconds: In either direction.
         score: The standard score that counts. If it is negative, opposite curves do.
-        least: A correlation below this never counts,
-        most: and one above this always does.
+        least: A correlation below this never counts.
+        most: One above this always does.
     """
     reach = round(max_lag_seconds * RATE_HZ / _STRIDE + 0.25)
     blocks = _blocks(curves, reach)
@@ -40,7 +40,7 @@ def likely_pairs(
             sums[cells] += values[:, :width] @ values[:, lag : lag + width].T
         np.maximum(best, np.sign(score) * sums, out=best)
     needed = np.tanh(abs(score) / np.sqrt(frames.clip(1) / _FRAMES_A_SAMPLE)).clip(least, most)
-    strong = np.maximum(best, best.T) > _SHOWING * needed * np.sqrt(energies * energies.T)
+    strong = np.maximum(best, best.T) > _LEAST_SHOWN_SHARE * needed * np.sqrt(energies * energies.T)
     return strong & (frames > 0)
 
 

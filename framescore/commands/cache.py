@@ -20,9 +20,8 @@ def run(command: str, args: list[str]) -> None:
     options, rest = parser.parse_known_args(args)
     if rest and not options.fill:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    cache = (
-        _fill(rest, options.cache_dir, parser.prog) if options.fill else Cache(options.cache_dir)
-    )
+    folder = options.cache_dir
+    cache = _fill(rest, folder, parser.prog) if options.fill else Cache(folder)
     entries = cache.entries()
     print(f"{cache.folder}: {len(entries)} entries, {cache.size_bytes() / 1e6:,.1f} MB")
     if options.clear:

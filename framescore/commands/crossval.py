@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from framescore.distributed import gather, is_rank_zero, say
+from framescore.distributed import barrier, is_rank_zero, say
 from framescore.errors import InputError
 from framescore.evaluation.metrics import format_metrics, summarise
 from framescore.files import PARTIAL_PREFIX, write_text
@@ -22,15 +22,16 @@ from framescore.specs import digest
 from framescore.training.cli import scoring_experiment
 from framescore.training.experiment import Experiment
 from framescore.training.results import write_results
-from framescore.training.scorer import each_once
+from framescore.training.runs import CONFIG_FILE
+from framescore.training.scorer import unique_outcomes
 
 _IDENTITY_FILE = "identity.txt"
 
 Rounds = Mapping[str, tuple[Sequence[Recording], Sequence[Recording]]]  # name: (train, test)
 
 
-def own_parser(command: str, description: str) -> ArgumentParser:
-    """A parser for a command's own options, which leaves the rest to the config's."""
+def folds_parser(command: str, description: str) -> ArgumentParser:
+    """A parser of `--out` and `--folds`, which leaves the other options to the config's."""
     parser = ArgumentParser(
         prog=f"framescore {command}",
         description=description,
@@ -43,12 +44,11 @@ def own_parser(command: str, description: str) -> ArgumentParser:
 
 
 def run(command: str, args: list[str]) -> dict[str, Any]:
-    parser = own_parser(command, "Train and test on group-disjoint folds.")
+    parser = folds_parser(command, "Train and test on group-disjoint folds.")
     options, rest = parser.parse_known_args(args)
     experiment = scoring_experiment(rest, parser.prog)
     everything = experiment.data.recordings
-    # Test rows are kept for a final `test`, unless the manifest puts them in a fold.
-    recordings = [r for r in everything if r.split != "test" or r.fold]
+    recordings = [r for r in everything if r.is_cross_validated]
     if len(recordings) < len(everything):
         say(f"Leaving out {len(everything) - len(recordings)} rows marked `test`.")
     metrics = evaluate(experiment, fold_rounds(recordings, options), options.out)
@@ -88,15 +88,15 @@ def _run_rounds(experiment: Experiment, rounds: Rounds, out: Path) -> dict[str, 
         experiment.train(train, out / "folds" / str(number), out)
         outcomes += experiment.test(test)
         choices[name] = experiment.model.predictor.choices()
-    outcomes, model = each_once(outcomes), experiment.model
+    outcomes, model = unique_outcomes(outcomes), experiment.model
     metrics = summarise(outcomes, model.target.metric)
     if is_rank_zero():
         protocol = f"{len(rounds)}-fold cross-validation over groups"
         if len(rounds) == 1:
             protocol = f"trained on the train rows, evaluated on the {next(iter(rounds))} rows"
-        write_text(out / "config.yaml", experiment.dump())
+        write_text(out / CONFIG_FILE, experiment.dump())
         write_results(out, model, outcomes, metrics, protocol, experiment.data.cache, choices)
-    gather([])
+    barrier()
     return metrics
 
 
@@ -106,7 +106,8 @@ def _claimed(out: Path, identity: str) -> Iterator[None]:
     marker, lock = out / _IDENTITY_FILE, out / f"{PARTIAL_PREFIX}lock"
     earlier = marker.read_text() if marker.exists() else None
     used = out.is_dir() and any(not p.name.startswith(PARTIAL_PREFIX) for p in out.iterdir())
-    if earlier != identity and ((out / "metrics.json").exists() if earlier else used):
+    is_taken = (out / "metrics.json").exists() if earlier else used
+    if earlier != identity and is_taken:
         raise InputError(
             f"{out}: it holds other files, or the results of other settings, data or code. "
             "Choose another `--out`, or delete it."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from framescore.commands.inputs import protect
 from framescore.corpora.corpus import Corpus
-from framescore.corpora.scores import Scores
+from framescore.corpora.scores import ScoreFile
 from framescore.errors import InputError
 from framescore.files import write_text
 from framescore.progress import track
@@ -29,7 +29,7 @@ def run(command: str, args: list[str]) -> None:
     recordings = read_manifest(options.manifest)
     paths = [(recording, folder / f"{recording.id}.csv") for recording in recordings]
     scores = [
-        Scores.read(recording, path, options.fill)
+        ScoreFile.read(recording, path, options.fill)
         for recording, path in track(paths, "Reading scores")
         if path.is_file()
     ]

@@ -28,7 +28,7 @@ from framescore.registry import entries, is_label_role
 from framescore.specs import digest
 from framescore.threads import in_threads
 
-_RECEIPTS = ".extracted"
+_RECEIPTS = ".extracted"  # for each finished job, the names and hashes of its files
 
 
 def run(command: str, args: list[str]) -> None:
@@ -70,21 +70,21 @@ def run(command: str, args: list[str]) -> None:
     groups, written = list(sharing.values()), set[str]()
     out.mkdir(parents=True, exist_ok=True)
 
-    def extract_aside(group: list[Recording]) -> tuple[Path, Path | None]:
+    def extract_to_scratch(group: list[Recording]) -> tuple[Path, Path | None]:
         receipt = out / _RECEIPTS / _identity(target, settings, group)
         if _is_done(receipt, out):
             return receipt, None
-        (aside := Path(scratch, receipt.name)).mkdir()
-        extractor(group, aside, **settings)
-        return receipt, aside
+        (staged := Path(scratch, receipt.name)).mkdir()
+        extractor(group, staged, **settings)
+        return receipt, staged
 
     with (
         TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=out) as scratch,
-        in_threads(extract_aside, groups, threaded) as results,
+        in_threads(extract_to_scratch, groups, threaded) as results,
     ):
-        for receipt, aside in track(results, "Extracting", len(groups)):
-            if aside:
-                hashes = _move_in(aside, out, inputs, written, options.overwrite)
+        for receipt, staged in track(results, "Extracting", len(groups)):
+            if staged:
+                hashes = _move_in(staged, out, inputs, written, options.overwrite)
                 write_text(receipt, json.dumps(hashes))
             written.update(json.loads(receipt.read_text()))
     print(f"The features are in {out}")
@@ -119,10 +119,10 @@ def _holds(path: Path, expected_hash: str) -> bool:
 
 
 def _move_in(
-    aside: Path, out: Path, inputs: Sequence[Path], written: set[str], overwrite: bool
+    staged: Path, out: Path, inputs: Sequence[Path], written: set[str], overwrite: bool
 ) -> dict[str, str]:
     """Move a folder's files into ``out`` if they harm nothing there, and give their hashes."""
-    hashes = {path.name: content_hash(path) for path in aside.iterdir()}
+    hashes = {path.name: content_hash(path) for path in staged.iterdir()}
     changed = [name for name in hashes if not _holds(out / name, hashes[name])]
     if clashes := written.intersection(changed):
         raise InputError(
@@ -131,5 +131,5 @@ def _move_in(
         )
     protect([out / name for name in changed], inputs, overwrite)
     for name in changed:
-        (aside / name).replace(out / name)
+        (staged / name).replace(out / name)
     return hashes

@@ -4,6 +4,7 @@ import shutil
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path
 
+from framescore.commands.inputs import protect
 from framescore.corpora.corpus import Corpus
 from framescore.corpora.draft import Draft
 from framescore.errors import InputError
@@ -32,7 +33,7 @@ def run(command: str, args: list[str]) -> None:
     if not options.folder.is_dir():
         raise InputError(f"{options.folder}: no such folder.")
     out = options.out.parent.resolve() / options.out.name
-    _protect(out, options.overwrite)
+    _check_out(out, options.overwrite)
     draft = _write(layouts[options.layout], options.folder.resolve(), out)
     print(f"{options.out} lists {len(draft.rows)} recordings.")
     for role in sorted({column for row in draft.rows.values() for column in row}):
@@ -41,17 +42,14 @@ def run(command: str, args: list[str]) -> None:
     print(*draft.notes, f"Next: framescore check --data.manifest {options.out}", sep="\n")
 
 
-def _protect(out: Path, overwrite: bool) -> None:
+def _check_out(out: Path, overwrite: bool) -> None:
     """Only an earlier manifest and its tables are ever replaced, and only when asked."""
     if out.suffix.lower() != ".csv":
         raise InputError(f"{out}: `--out` names the manifest, so it ends in .csv.")
     tables = Draft.beside(out)
     if tables.exists() and not (tables / _MARKER).is_file():
         raise InputError(f"{tables}: this folder is not from an import. Change `--out`.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out}: already there. Change `--out` or add `--overwrite`.")
-    if tables.exists() and not overwrite:
-        raise InputError(f"{tables}: already there. Change `--out` or add `--overwrite`.")
+    protect([out, tables], [], overwrite)
     if out.exists():
         try:
             read_manifest(out)

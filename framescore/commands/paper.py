@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from framescore.commands import training
-from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
+from framescore.commands.crossval import Rounds, evaluate, fold_rounds, folds_parser
 from framescore.commands.sweep import sweep
-from framescore.distributed import gather, is_rank_zero, say
+from framescore.distributed import barrier, is_rank_zero, say
 from framescore.errors import InputError, listing
 from framescore.evaluation.metrics import format_metrics
 from framescore.files import content_hash
@@ -34,7 +34,7 @@ _HARDWARE = ("accelerator", "strategy", "devices", "num_nodes", "enable_progress
 
 
 def run(command: str, args: list[str], report: bool = True) -> None:
-    parser = own_parser(command, "Run every system of a paper, and write the report.")
+    parser = folds_parser(command, "Run every system of a paper, and write the report.")
     parser.add_argument("task", choices=entries("papers"))
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--extractor", help="a trained bottleneck extractor's model.ckpt")
@@ -52,12 +52,12 @@ def run(command: str, args: list[str], report: bool = True) -> None:
     names = {"extractor", *(system.name for system in paper.systems)}
     if not isinstance(options.options, dict) or set(options.options) - names:
         parser.error(f"--options takes settings for {', '.join(sorted(names))}")
-    _Run(paper, options, shared).everything()
+    _PaperRun(paper, options, shared).run()
     if report and is_rank_zero():
         resolve("framescore.commands.report:run")("report", [str(options.out)])
 
 
-class _Run:
+class _PaperRun:
     def __init__(self, paper: Paper, options: Namespace, shared: Sequence[str]) -> None:
         self.paper, self.options, self.out = paper, options, options.out
         self.shared = ["--trainer.enable_progress_bar=false", *shared]
@@ -65,7 +65,7 @@ class _Run:
         self.roles: set[str] = set()
         self.skipped: dict[str, str] = {}
 
-    def everything(self) -> None:
+    def run(self) -> None:
         if self.options.phones and self.paper.extractor:
             self.extractor = self._train_extractor(self.paper.extractor)
         systems = {system.name: system for system in self.paper.systems}
@@ -112,7 +112,14 @@ class _Run:
         say(f"{figure.title}, on training groups")
         out = self.out / "sweeps" / figure.name
         try:
-            sweep(self._arguments(system), figure.setting, figure.values, self.options, out, False)
+            sweep(
+                self._arguments(system),
+                figure.setting,
+                figure.values,
+                self.options,
+                out,
+                verbose=False,
+            )
         except InputError as fault:  # such as a corpus with fewer raters than the paper's
             say(f"Skipping it: {fault}")
             return False
@@ -120,7 +127,7 @@ class _Run:
 
     def _rounds(self, recordings: Sequence[Recording]) -> Rounds:
         """The manifest's own test or else val rows, if they have labels; or else folds."""
-        train = [recording for recording in recordings if recording.split in (None, "train")]
+        train = [recording for recording in recordings if recording.is_training]
         for split in ("test", "val"):
             rows = [r for r in recordings if r.split == split and any(map(is_label_role, r.files))]
             if rows:
@@ -143,18 +150,17 @@ class _Run:
         rows = read_manifest(self.options.phones)
         files = [content_hash(f.path) for r in rows for f in r.files.values() if f.path.is_file()]
         code = code_hashes([Experiment.from_config(config, own).model])
-        root = (
-            self.out
-            / "extractor"
-            / digest([own, files, code, content_hash(Path(self.options.phones))])
-        )
+        identity = digest([own, files, code, content_hash(Path(self.options.phones))])
+        root = self.out / "extractor" / identity
         if not any(root.rglob(MODEL_FILE)):
             say("Training the bottleneck extractor")
             hardware = _hardware_arguments(self.shared)
             args = [f"--config={config}", f"--data.manifest={self.options.phones}", *hardware]
             args += [f"--trainer.default_root_dir={root}", *as_arguments(own)]
-            training.run("fit", args + ["--ckpt_path=last"] * any(root.rglob(RESUME_FILE)))
-            gather([])
+            if any(root.rglob(RESUME_FILE)):
+                args.append("--ckpt_path=last")
+            training.run("fit", args)
+            barrier()
         return str(next(root.rglob(MODEL_FILE)))
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from framescore.commands.crossval import Rounds, evaluate, fold_rounds, own_parser
+from framescore.commands.crossval import Rounds, evaluate, fold_rounds, folds_parser
 from framescore.distributed import is_rank_zero, say
 from framescore.evaluation.metrics import format_metrics
 from framescore.recordings.recording import Recording
@@ -15,7 +15,7 @@ SWEEP_FILE = "sweep.json"
 
 
 def run(command: str, args: list[str]) -> None:
-    parser = own_parser(command, "Compare values of one setting on the training groups.")
+    parser = folds_parser(command, "Compare values of one setting on the training groups.")
     parser.add_argument("--vary", required=True, help="a setting, such as model.context_seconds")
     parser.add_argument("--values", required=True, nargs="+", help="each as it is written in YAML")
     options, rest = parser.parse_known_args(args)
@@ -23,8 +23,8 @@ def run(command: str, args: list[str]) -> None:
 
 
 def training_rounds(recordings: Sequence[Recording], options: Namespace) -> Rounds:
-    """Folds that leave the `val` and `test` rows untouched, or else the first fold."""
-    train = [recording for recording in recordings if recording.split in (None, "train")]
+    """Folds without the `val` and `test` rows or, if there are none, without crossval's first."""
+    train = [recording for recording in recordings if recording.is_training]
     if len(train) < len(recordings):
         return fold_rounds(train, options)
     rest, _ = next(iter(fold_rounds(recordings, options).values()))

@@ -27,11 +27,11 @@ def run(command: str, args: list[str]) -> Path:
         peek.add_argument(*option)
     given, _ = peek.parse_known_args(args)
     stored = given.start_from if command == "fit" else given.ckpt_path
-    alone = stored and not (given.config or given.model)
+    needs_no_config = stored and not (given.config or given.model)
     if given.ckpt_path:  # last, or a run's config.yaml after it would set it back to null
         args = [*args, f"--ckpt_path={given.ckpt_path}"]
-    experiment = CLI(args, f"framescore {command}", not alone, command).experiment
-    if alone:
+    experiment = CLI(args, f"framescore {command}", not needs_no_config, method=command).experiment
+    if needs_no_config:
         experiment.use(_stored_model(stored))
     checkpoint = experiment.options.ckpt_path
     if checkpoint in ("last", "best"):
@@ -75,14 +75,16 @@ def _predict(predict: Any, experiment: Experiment, checkpoint: Any, folder: RunF
 
 def _evaluate(command: Any, experiment: Experiment, checkpoint: Any, folder: RunFolder) -> None:
     model, data = experiment.model, experiment.data
-    verbose = experiment.options.verbose and not isinstance(model, Scorer)  # ours has the intervals
+    verbose = experiment.options.verbose and not isinstance(model, Scorer)  # which is printed below
     logged = command(model, data, ckpt_path=checkpoint, verbose=verbose)
     if not is_rank_zero():
         return
     if isinstance(model, Scorer):
         protocol = f"`{command.__name__}` of one checkpoint"
-        rest = model.metrics, protocol, data.cache, {"": model.predictor.choices()}
-        write_results(folder.path, model, model.outcomes, *rest)
+        choices = {"": model.predictor.choices()}
+        write_results(
+            folder.path, model, model.outcomes, model.metrics, protocol, data.cache, choices
+        )
         print(format_metrics(model.metrics))
     else:
         write_json(folder.path / "metrics.json", logged[0])

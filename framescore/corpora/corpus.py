@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from framescore.corpora.draft import Draft
-from framescore.corpora.scores import Scores
+from framescore.corpora.scores import ScoreFile
 from framescore.errors import InputError
 from framescore.names import TABLE_SUFFIXES, natural, stem_and_suffix
 
@@ -16,14 +16,14 @@ class Corpus:
     """One layout.
 
     Attributes:
-        summary: What FOLDER holds, for the help and for a folder that does not.
+        summary: What FOLDER holds, for the help and for the error if it holds no recordings.
         read: Adds the recordings in a folder to a draft manifest.
         export: Gives the relative path and the text of each file in the corpus's label format.
     """
 
     summary: str
     read: Callable[[Path, Draft], None]
-    export: Callable[[Sequence[Scores]], Iterable[tuple[str, str]]] | None = None
+    export: Callable[[Sequence[ScoreFile]], Iterable[tuple[str, str]]] | None = None
 
 
 def walk(folder: Path, pattern: str = "**/*") -> list[Path]:

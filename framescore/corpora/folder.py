@@ -78,9 +78,8 @@ def _roles(path: Path, named: str | None) -> list[str]:
     stems = {stem_and_unit(name)[0] for name in table.order}
     if named in _RATINGS:
         curves = set(filter(table.is_numeric, table.cells)) - set(time_columns(table))
-        is_gold = (
-            sum(not is_edge(name) for name in curves) < 2 or named in stems or not table.has_header
-        )
+        is_one_curve = sum(not is_edge(name) for name in curves) < 2
+        is_gold = is_one_curve or named in stems or not table.has_header
         return [named if is_gold else f"{named}_raters"]
     found = list(dict.fromkeys(role for columns, role in _COLUMN_ROLES if columns <= stems))
     if edge_columns(table):  # of ratings, and otherwise of speaking turns
@@ -90,7 +89,7 @@ def _roles(path: Path, named: str | None) -> list[str]:
         return [role for role in found if is_label_role(role)] or [named]
     if {"id", "subject"} <= stems and not found:
         return []  # a manifest
-    return found or ["features"] * (suffix == ".arff")
+    return found or (["features"] if suffix == ".arff" else [])
 
 
 def read(folder: Path, draft: Draft) -> None:
@@ -106,15 +105,15 @@ def read(folder: Path, draft: Draft) -> None:
             continue
         if not roles:
             unknown.append(path.relative_to(folder))
+        split = next((SPLITS[part.lower()] for part in folders if part.lower() in SPLITS), None)
         for role in roles:
             if files.setdefault((name, role), path) != path:
                 raise InputError(
                     f"{files[name, role]} and {path} would both be the {role} of {name!r}. "
                     "Rename or move one of them."
                 )
-            split = next((SPLITS[part.lower()] for part in folders if part.lower() in SPLITS), None)
             draft.add(name, split=split, **{role: path})
-    for row in draft.rows.values():  # speaking is never learned from sound
+    for row in draft.rows.values():  # a TextGrid beside sound alone holds phones, not turns
         is_sound_only = "audio" in row and not {"accel", "video", "phones"} & set(row)
         if is_sound_only and row.get("labels", "").lower().endswith(".textgrid"):
             row["phones"] = row.pop("labels")

@@ -17,7 +17,7 @@ from framescore.tables.signals import open_blocks
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoreFile:
     """One recording's score file.
 
     Attributes:
@@ -33,7 +33,7 @@ class Scores:
     fill: bool
 
     @classmethod
-    def read(cls, recording: Recording, path: Path, fill: bool) -> "Scores":
+    def read(cls, recording: Recording, path: Path, fill: bool) -> "ScoreFile":
         table = read_table(path, header=True)
         times = table.numbers(table.require("time"))
         columns = {name: table.numbers(name) for name in table.order if name != "time"}

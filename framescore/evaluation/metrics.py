@@ -40,7 +40,7 @@ def by_column(outcomes: Sequence[Outcome]) -> dict[str, Pairs]:
     for outcome in outcomes:
         for name, pair in outcome.pairs.items():
             is_apart = name in curved and isinstance(pair, Segments)
-            columns[name + SEGMENTS_SUFFIX * is_apart].append((outcome.recording, pair))
+            columns[name + SEGMENTS_SUFFIX if is_apart else name].append((outcome.recording, pair))
     return dict(columns)
 
 
@@ -63,7 +63,9 @@ def _summary(pairs: Pairs, metric: str, intervals: bool) -> dict[str, Any]:
         by_subject[recording.subject].append(frames)
         group_of[recording.subject] = recording.group
     groups = {group: np.concatenate(by_group[group]) for group in sorted(by_group)}
-    subjects = {s: _own_metric(metric, np.concatenate(parts)) for s, parts in by_subject.items()}
+    subjects = {
+        s: _subject_metric(metric, np.concatenate(parts)) for s, parts in by_subject.items()
+    }
     of_group = defaultdict(list)
     for subject, value in subjects.items():
         if np.isfinite(value):
@@ -85,8 +87,8 @@ def _summary(pairs: Pairs, metric: str, intervals: bool) -> dict[str, Any]:
     } | (_agreement(everything) if metric == "ccc" else {})
 
 
-def _own_metric(metric: str, frames: np.ndarray) -> float:
-    """One subject's. A single clip has none."""
+def _subject_metric(metric: str, frames: np.ndarray) -> float:
+    """NaN for a subject with a single frame or clip."""
     return measure(metric, *frames.T) if len(frames) > 1 else np.nan
 
 
@@ -143,7 +145,7 @@ def format_estimate(figure: dict[str, float | None]) -> str:
 
 
 def format_share(share: float | None) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """A percentage that is never rounded up to 100% or down to 0%."""
     if share in (None, 0, 1):
         return f"{share or 0:.1%}"
     return f"{min(max(share or 0, 0.001), 0.999):.1%}"

@@ -24,7 +24,7 @@ def write_sound(stem: Path, samples: np.ndarray, rate: Fraction) -> Path:
     return path
 
 
-def write_video(stem: Path, frames: np.ndarray, rate: Fraction) -> Path:
+def write_lossless_video(stem: Path, frames: np.ndarray, rate: Fraction) -> Path:
     """uint8 ``(frames, height, width)``, or ``(frames, height, width, 3)`` in RGB."""
     if frames.dtype != np.uint8 or frames.ndim < 3 or frames.shape[3:] not in ((), (3,)):
         raise InputError(

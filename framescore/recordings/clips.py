@@ -62,22 +62,26 @@ def name_rows(rows: Sequence[Recording], manifest: Path) -> list[Recording]:
                 f"{manifest}: no id column, and a row of {row.subject} has no file to take its "
                 "name from. Add a `file` or an `id` to every row."
             )
-        own = [file for file in row.files.values() if isinstance(file, ManifestCells)]
-        is_whole = any(file.cells[0][:2] == WHOLE for file in own) or len(inputs) == len(row.files)
+        rated = [file for file in row.files.values() if isinstance(file, ManifestCells)]
+        is_segment = rated and all(file.cells[0][:2] != WHOLE for file in rated)
         places = tuple((file.path, file.key) for file in inputs)
-        rest = row.group, row.split, row.fold, number * (is_whole or not own)
-        merged.setdefault((places, row.subject, *rest), []).append(row)
-    paths = [key[0][0][0] for key in merged]
+        key = places, row.subject, row.group, row.split, row.fold, None if is_segment else number
+        merged.setdefault(key, []).append(row)
+    paths = [places[0][0] for places, *_ in merged]
     names = [stem_and_suffix(path)[0].lstrip("#") for path in paths]
-    # Names that recur are told apart by the speaker, or else by the folder.
-    for parts in ([key[1] for key in merged], [path.parent.name for path in paths]):
-        kinds = Counter(
-            n for n, _ in {(n.casefold(), p) for n, p in zip(names, parts, strict=True)}
-        )
-        for place, (name, part) in enumerate(zip(names, parts, strict=True)):
-            if kinds[name.casefold()] > 1:
-                names[place] = re.sub(r"[/\\]", "-", f"{name}_{part}")
+    names = _told_apart(names, [same[0].subject for same in merged.values()])
+    names = _told_apart(names, [path.parent.name for path in paths])
     return [_joined(name, same) for name, same in zip(names, merged.values(), strict=True)]
+
+
+def _told_apart(names: Sequence[str], suffixes: Sequence[str]) -> list[str]:
+    """Add its suffix to each name that recurs with different ones."""
+    pairs = list(zip(names, suffixes, strict=True))
+    counts = Counter(name for name, _ in {(name.casefold(), suffix) for name, suffix in pairs})
+    return [
+        re.sub(r"[/\\]", "-", f"{name}_{suffix}") if counts[name.casefold()] > 1 else name
+        for name, suffix in pairs
+    ]
 
 
 def _joined(name: str, rows: Sequence[Recording]) -> Recording:

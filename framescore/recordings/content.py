@@ -1,7 +1,7 @@
 """Hashes of what a file holds, which stay the same however it was saved.
 
 Checkpoints store them, so a change to one makes old models forget whom they have seen. Content
-that never changes has none, since anyone's dead sensor gives the same.
+that is constant has no hash, since anyone's dead sensor would give the same one.
 """
 
 import hashlib
@@ -14,7 +14,7 @@ from framescore.errors import InputError
 from framescore.role_files import RoleFile
 from framescore.tables.signals import read_signal
 
-# Below these, the type of a unit of H.264 or H.265 means a picture and not a header.
+# A NAL unit of H.264 or H.265 is a picture, and not a header, if its type is below a bound.
 _PICTURE_UNITS = {"h264": (0x1F, 6), "hevc": (0x7E, 64)}  # the first byte's mask, and its bound
 _LEAST_GREY_CHANGE = 8  # a codec's flicker on a still picture is less
 

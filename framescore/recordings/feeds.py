@@ -1,7 +1,7 @@
 """Sources that take samples as they arrive.
 
 Samples are cut into steps of a fixed length, whatever chunks they came in, and every computation
-sees whole steps only. So the chunks cannot matter, and nothing later than its step can reach it.
+sees whole steps only. So a result depends neither on the chunks nor on samples after its step.
 """
 
 import math

@@ -18,7 +18,7 @@ from framescore.tables.table import GROUPED, plain_number
 
 _DESCRIPTIONS = ("id", "subject", "group", "split", "fold", "language", "corpus")
 _COMPANIONS = ("key", "offset", "drift")
-_NOTHING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "NULL", "-")
+_BLANK_CELLS = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "NULL", "-")
 _MAX_FAULTS = 50
 _MAX_ID_BYTES = 200
 _MAX_OFFSET_SECONDS = 10**10
@@ -67,8 +67,9 @@ def _columns(path: Path, names: tuple[str, ...]) -> dict[str, str]:
     roles = [*role_names(), *(name for name in columns.values() if _is_file(name))]
     known = [*_DESCRIPTIONS, *roles, *(f"{r}_{c}" for r in roles for c in _COMPANIONS)]
     for name in columns.values():
-        near = get_close_matches(name.split("_(")[0], known, n=1, cutoff=0.8)
-        if near and name not in known and _is_slip(name.split("_(")[0], near[0]):
+        written = name.split("_(")[0]  # the reader numbers a repeated column
+        near = get_close_matches(written, known, n=1, cutoff=0.8)
+        if near and name not in known and _is_misspelling(written, near[0]):
             raise InputError(
                 f"{path}: column {name!r} would be ignored. Make it the one {near[0]!r} column, "
                 "or give it a clearly different name."
@@ -78,8 +79,8 @@ def _columns(path: Path, names: tuple[str, ...]) -> dict[str, str]:
     return {old: name for old, name in columns.items() if name in (*known, *plain)}
 
 
-def _is_slip(name: str, meant: str) -> bool:
-    """Whether a column is a misspelling. A `gruop` that was ignored would leak."""
+def _is_misspelling(name: str, meant: str) -> bool:
+    """Whether a column was meant as another. Ignoring a `gruop` would leak between folds."""
     return sorted(name) == sorted(meant) or SequenceMatcher(None, name, meant).ratio() >= 0.85
 
 
@@ -97,11 +98,10 @@ def _row(written: dict) -> dict[str, str]:
                 f"{name} is {cell!r}, with a character that cannot be used. Retype it, and save "
                 "the file as CSV in UTF-8."
             )
-        if cell and (name in ("id", "subject") or cell not in _NOTHING):
+        if cell and (name in ("id", "subject") or cell not in _BLANK_CELLS):
             # A path must stay as the disk has it; a name must match however it was typed.
-            row[name] = (
-                cell if name == "file" or _is_file(name) else unicodedata.normalize("NFC", cell)
-            )
+            is_path = name == "file" or _is_file(name)
+            row[name] = cell if is_path else unicodedata.normalize("NFC", cell)
     return row
 
 
@@ -128,14 +128,16 @@ def _recording(row: dict[str, str], manifest: Path, separator: str) -> Recording
         if cells := cell_values(row, role, file):
             files[role] = ManifestCells(manifest, role, None, offset, drift, cells=cells)
         else:
-            files[role] = RoleFile(file, role, _whole(row.get(f"{role}_key")), offset, drift)
-    subject, fold = row["subject"], _whole(row.get("fold"))
+            files[role] = RoleFile(
+                file, role, _without_decimal_zero(row.get(f"{role}_key")), offset, drift
+            )
+    subject, fold = row["subject"], _without_decimal_zero(row.get("fold"))
     group = row.get("group", subject)
     language, corpus = row.get("language"), row.get("corpus")
     return Recording(name, subject, group, files, SPLITS.get(split), fold, language, corpus)
 
 
-def _whole(cell: str | None) -> str | None:
+def _without_decimal_zero(cell: str | None) -> str | None:
     """pandas writes 2.0 for 2 in a column with an empty cell."""
     return cell and re.sub(r"^(\d+)[.,]0$", r"\1", cell)
 

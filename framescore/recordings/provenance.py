@@ -26,11 +26,9 @@ def _with_fingerprints(
     roles = {role for source in sources for role in (*source.roles, *source.optional_roles)}
     for recording in track(recordings, "Recognising recordings"):
         read = {file.role for source in sources for file in source.files(recording)}
-        inputs = (role for role in recording.files.keys() & roles | read if not is_label_role(role))
-        yield (
-            recording,
-            sorted({f for role in inputs for f in fingerprints(recording, role, cache)}),
-        )
+        inputs = [r for r in (recording.files.keys() & roles) | read if not is_label_role(r)]
+        found = {each for role in inputs for each in fingerprints(recording, role, cache)}
+        yield recording, sorted(found)
 
 
 def _file_fingerprints(
@@ -47,7 +45,7 @@ def _file_fingerprints(
 def record(
     recordings: Iterable[Recording], sources: Collection[Source], use: str, cache: Cache
 ) -> list[Seen]:
-    """What a checkpoint keeps of these recordings, by subject, as many entries load slowly."""
+    """What a checkpoint keeps of these recordings: one entry a subject, since many load slowly."""
     subjects: dict[tuple[str, str], list[str]] = defaultdict(list)
     for recording, found in _with_fingerprints(recordings, sources, cache):
         subjects[recording.subject, recording.group] += found

@@ -31,6 +31,16 @@ class Recording:
         """A recording outside any manifest, from paths by role."""
         return cls(id, id, id, {role: RoleFile(Path(path), role) for role, path in paths.items()})
 
+    @property
+    def is_training(self) -> bool:
+        """Whether it is marked `train`, or not marked."""
+        return self.split in (None, "train")
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Test rows are kept for a final `test`, unless the manifest puts them in a fold."""
+        return self.split != "test" or bool(self.fold)
+
     def part(self, role: str, key: str) -> "Recording":
         """One person or channel of a shared file, as a recording of its own."""
         files = {**self.files, role: replace(self.files[role], key=key)}

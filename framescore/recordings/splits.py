@@ -39,10 +39,8 @@ def deal_folds(recordings: Sequence[Recording], count: int) -> dict[str, int]:
 
 def inner_folds(recordings: Sequence[Recording], count: int) -> list[list[Recording]]:
     """At most ``count`` folds. Those given are kept whole, so that outer folds share models."""
-    given = (
-        all(recording.fold for recording in recordings) and len({r.fold for r in recordings}) > 1
-    )
     names = sorted({str(recording.fold) for recording in recordings})
+    given = len(names) > 1 and all(recording.fold for recording in recordings)
     dealt = deal_folds(recordings, count)
     parts = defaultdict(list)
     for recording in recordings:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from framescore.evaluation.statistics import METRICS, Frames, Jackknife, estimate
-from framescore.report.folders import Estimate, Run, Summary, Track
+from framescore.report.folders import ColumnMetrics, Estimate, Run, TimedFrames
 from framescore.report.sections import same_data
 
 # By chance alone, four groups all favour one system one time in eight.
@@ -16,12 +16,12 @@ FEWEST_GROUPS = 5
 _UNDEFINED = Estimate(None, None, None)
 
 
-class System:
+class SystemResult:
     """One run's results for one score column."""
 
     def __init__(self, run: Run, column: str) -> None:
         self.run, self.title, self.column = run, run.title, column
-        self.summary: Summary = run.summaries[column]
+        self.summary: ColumnMetrics = run.summaries[column]
         self.published = run.published.get(column, {})
         self.tracks = run.tracks(column)
 
@@ -76,7 +76,7 @@ class Difference:
     clear: bool = False
 
 
-def difference(first: System, second: System) -> Difference:
+def difference(first: SystemResult, second: SystemResult) -> Difference:
     if not same_data(first.run, second.run) or first.tracks.keys() != second.tracks.keys():
         return Difference("not compared: other recordings or labels")
     ours, theirs = {}, {}
@@ -99,13 +99,12 @@ def difference(first: System, second: System) -> Difference:
     if len(differences) - 1 < FEWEST_GROUPS or found.low is None or found.high is None:
         return Difference("too few groups to tell", found, coverage)
     if round(found.low, 3) > 0 or round(found.high, 3) < 0:  # as they are shown
-        return Difference(
-            f"clearly {'better' if found.low > 0 else 'worse'}", found, coverage, True
-        )
+        verdict = "clearly better" if found.low > 0 else "clearly worse"
+        return Difference(verdict, found, coverage, clear=True)
     return Difference("no clear difference", found, coverage)
 
 
-def _scored(track: Track) -> np.ndarray:
+def _scored(track: TimedFrames) -> np.ndarray:
     return np.isfinite(track[:, 1]) & np.isfinite(track[:, 2])
 
 
@@ -113,7 +112,7 @@ def _count(parts: Iterable[Frames]) -> int:
     return sum(map(len, parts))
 
 
-def _at_shared_times(one: Track, other: Track) -> tuple[Track, Track]:
+def _at_shared_times(one: TimedFrames, other: TimedFrames) -> tuple[TimedFrames, TimedFrames]:
     if np.array_equal(one[:, 0], other[:, 0]) or len(one) == len(other) == 1:  # one clip
         return one, other
     microseconds = (np.rint(track[:, 0] * 1e6) for track in (one, other))

@@ -1,13 +1,14 @@
 """The report's curves: ROC, calibration, scores against ratings and in time, and sweeps."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from framescore.evaluation.statistics import Frames, divide
 from framescore.report.charts import Axis, Chart
-from framescore.report.comparison import System
-from framescore.report.folders import Summary, Track
+from framescore.report.comparison import SystemResult
+from framescore.report.folders import ColumnMetrics, TimedFrames
 
 TIME_STEPS = 500
 MOST_DOTS = 2000
@@ -39,7 +40,7 @@ def calibration_curve(frames: Frames) -> tuple[np.ndarray, np.ndarray]:
     return np.bincount(bins, frames[:, 0]) / counts, np.bincount(bins, frames[:, 1]) / counts
 
 
-def probability_charts(systems: Sequence[System]) -> dict[str, Chart]:
+def probability_charts(systems: Sequence[SystemResult]) -> dict[str, Chart]:
     roc = Chart(Axis(0, 1, "false positive rate"), Axis(0, 1, "true positive rate"))
     calibration = Chart(Axis(0, 1, "mean score"), Axis(0, 1, "share that is speaking"))
     for chart in (roc, calibration):
@@ -56,10 +57,10 @@ def probability_charts(systems: Sequence[System]) -> dict[str, Chart]:
     return {"ROC": roc, "Calibration": calibration}
 
 
-def scores_against_ratings(system: System) -> Chart:
+def scores_against_ratings(system: SystemResult) -> Chart:
     """Up to ``MOST_DOTS`` evenly spaced frames or segments, on equal axes."""
     frames = np.concatenate([np.empty((0, 2)), *system.scored.values()])
-    scores, ratings = frames[:: max(1, -(-len(frames) // MOST_DOTS))].T
+    scores, ratings = frames[:: max(1, math.ceil(len(frames) / MOST_DOTS))].T
     ends = [frames.min(), frames.max()] if len(frames) else []
     chart = Chart(Axis.around(ends, "rating"), Axis.around(ends, "score"))
     chart.line("guide", [chart.x.low, chart.x.high], [chart.x.low, chart.x.high])
@@ -67,7 +68,7 @@ def scores_against_ratings(system: System) -> Chart:
     return chart
 
 
-def timeline(track: Track, metric: str) -> Chart:
+def timeline(track: TimedFrames, metric: str) -> Chart:
     """Scores over labels, as means over at most ``TIME_STEPS`` steps. No gap is averaged away."""
     times, scores, labels = track.T
     steps = min(len(track), TIME_STEPS)
@@ -97,7 +98,7 @@ def timeline(track: Track, metric: str) -> Chart:
     return chart
 
 
-def sweep_curve(setting: str, points: Sequence[tuple[str, Summary]]) -> Chart | None:
+def sweep_curve(setting: str, points: Sequence[tuple[str, ColumnMetrics]]) -> Chart | None:
     """The pooled metric and its intervals against a setting, if all its values are numbers."""
     try:
         values = np.array([float(value) for value, _ in points])

@@ -15,7 +15,7 @@ from framescore.evaluation.statistics import METRICS
 
 _MARKERS = ("paper.json", "sweep.json", "run.json")
 
-Track = np.ndarray  # (frames, 3): time in seconds, score, label; NaN where missing
+TimedFrames = np.ndarray  # (frames, 3): time in seconds, score, label; NaN where missing
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ColumnMetrics:
     """One score column's entry in ``metrics.json``."""
 
     metric: str
@@ -55,13 +55,15 @@ class Row:
 
 @dataclass(frozen=True)
 class Run:
+    """One evaluation's folder, as ``framescore.training.results`` writes it."""
+
     folder: Path
     title: str
     model: str
     protocol: str
     config: str | None
     rows: Mapping[str, Row]
-    summaries: Mapping[str, Summary]
+    summaries: Mapping[str, ColumnMetrics]
     rater_agreement: Mapping[str, Mapping[str, float]]
     choices: Mapping[str, Mapping[str, Mapping[str, float]]]  # by fold, score column and setting
     published: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
@@ -70,7 +72,7 @@ class Run:
     def metric(self) -> str:
         return next(iter(self.summaries.values())).metric
 
-    def tracks(self, column: str) -> dict[str, Track]:
+    def tracks(self, column: str) -> dict[str, TimedFrames]:
         """Each recording's evaluated frames for one score column."""
         path = self.folder / "frames.parquet"
         with _reading(path):
@@ -89,12 +91,12 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepResult:
     """``points`` pairs each value of the setting with its summaries; ``run`` is the first's."""
 
     title: str
     setting: str
-    points: list[tuple[str, dict[str, Summary]]]
+    points: list[tuple[str, dict[str, ColumnMetrics]]]
     run: Run
 
 
@@ -113,7 +115,7 @@ class Section:
     citation: str | None = None
     simulated: bool = False
     runs: list[Run] = field(default_factory=list)
-    sweeps: list[Sweep] = field(default_factory=list)
+    sweeps: list[SweepResult] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
 
@@ -163,11 +165,11 @@ def _figures(nested: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, flo
     return {name: {key: float(v) for key, v in part.items()} for name, part in nested.items()}
 
 
-def _summaries(metrics: Mapping[str, Any]) -> dict[str, Summary]:
+def _summaries(metrics: Mapping[str, Any]) -> dict[str, ColumnMetrics]:
     if not metrics or any(entry["metric"] not in METRICS for entry in metrics.values()):
         raise ValueError(f"expected {listing(METRICS)} for at least one score")
     return {
-        column: Summary(
+        column: ColumnMetrics(
             entry["metric"],
             Estimate(**{key: _number(value) for key, value in entry["pooled"].items()}),
             Estimate(**{key: _number(value) for key, value in entry["subject_mean"].items()}),
@@ -194,16 +196,16 @@ def _read_run(folder: Path, title: str) -> Run:
             rows[row["id"]] = Row(row["id"], row["subject"], row["group"], row["fold"], files)
         agreement = _figures(run.get("rater_agreement", {}))
         choices = {fold: _figures(each) for fold, each in run.get("choices", {}).items()}
-        rest = config, rows, summaries, agreement, choices
-        return Run(folder, title, run["model"], run["protocol"], *rest)
+        model, protocol = run["model"], run["protocol"]
+        return Run(folder, title, model, protocol, config, rows, summaries, agreement, choices)
 
 
-def _read_sweep(folder: Path, title: str) -> Sweep:
+def _read_sweep(folder: Path, title: str) -> SweepResult:
     with _contents(folder / "sweep.json") as sweep:
         points = [(str(point["value"]), _summaries(point["metrics"])) for point in sweep["points"]]
         first = sweep["points"][0]
         run = _read_run(folder / first["folder"], f"{title}, at {first['value']}")
-        return Sweep(title, sweep["setting"], points, run)
+        return SweepResult(title, sweep["setting"], points, run)
 
 
 def _read_paper(folder: Path) -> Section:

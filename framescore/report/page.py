@@ -14,8 +14,8 @@ from framescore.names import natural
 from framescore.progress import track
 from framescore.report import figures
 from framescore.report.charts import SIDE, Axis, Chart
-from framescore.report.comparison import FEWEST_GROUPS, Difference, System, difference
-from framescore.report.folders import Estimate, Row, Section, Summary, Sweep
+from framescore.report.comparison import FEWEST_GROUPS, Difference, SystemResult, difference
+from framescore.report.folders import ColumnMetrics, Estimate, Row, Section, SweepResult
 
 SIGNATURE = '<!doctype html>\n<!-- Written by "framescore report", which may replace it. -->\n'
 _MOST_TIMELINES = 100
@@ -25,7 +25,7 @@ _CHANCE = {"auc": 0.5, "ccc": 0.0}
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TimelineFigure:
     system: str
     row: Row
     value: float | None
@@ -33,12 +33,14 @@ class Timeline:
     chart: Chart
 
 
-class Table:
+class ColumnComparison:
     """Every system of a section that has one score column."""
 
     def __init__(self, section: Section, column: str) -> None:
         self.column = column
-        self.systems = [System(run, column) for run in section.runs if column in run.summaries]
+        self.systems = [
+            SystemResult(run, column) for run in section.runs if column in run.summaries
+        ]
         ranked = sorted(self.systems, key=lambda system: _best_first(system.summary.pooled.value))
         self.best, self.metric = ranked[0], ranked[0].summary.metric
         self.chance = _CHANCE[self.metric]
@@ -47,7 +49,7 @@ class Table:
 
         self.against_best = [(system, difference(system, self.best)) for system in ranked[1:]]
         self.difference_axis = _axis([found.estimate for _, found in self.against_best], 0.0)
-        self.other_pairs: list[tuple[System, System, Difference]] = [
+        self.other_pairs: list[tuple[SystemResult, SystemResult, Difference]] = [
             (*pair, difference(*pair)) for pair in combinations(ranked[1:_MOST_PAIRED_SYSTEMS], 2)
         ]
 
@@ -70,8 +72,8 @@ class Table:
         ids = sorted(values, key=lambda id: _best_first(values[id]))
         self.recordings = len(ids)
         judged = [id for id in ids if values[id] is not None] or ids
-        self.examples = [_timeline(self.best, id) for id in _spread(judged, 3)]
-        self.timelines = [_timeline(self.best, id) for id in _spread(ids, _MOST_TIMELINES)]
+        self.examples = [_timeline(self.best, id) for id in _evenly_spaced(judged, 3)]
+        self.timelines = [_timeline(self.best, id) for id in _evenly_spaced(ids, _MOST_TIMELINES)]
         middle = self.examples[len(self.examples) // 2].row.id if ids else None
         self.side_by_side = [_timeline(s, middle) for s in self.systems if middle in s.tracks]
 
@@ -79,9 +81,9 @@ class Table:
 class SweepFigure:
     """One score column of a sweep."""
 
-    def __init__(self, sweep: Sweep, column: str) -> None:
+    def __init__(self, sweep: SweepResult, column: str) -> None:
         self.sweep, self.column = sweep, column
-        self.points: list[tuple[str, Summary]] = [
+        self.points: list[tuple[str, ColumnMetrics]] = [
             (value, summaries[column]) for value, summaries in sweep.points if column in summaries
         ]
         self.metric = self.points[0][1].metric
@@ -97,7 +99,7 @@ def render(sections: Sequence[Section]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, percent=format_share, spread=_spread)
+    environment.filters.update(number=_number, percent=format_share, spread=_evenly_spaced)
     environment.globals.update(
         tables_of=_tables,
         sweeps_of=_sweep_figures,
@@ -110,9 +112,9 @@ def render(sections: Sequence[Section]) -> str:
     return SIGNATURE + environment.get_template("page.html").render(sections=sections)
 
 
-def _tables(section: Section) -> list[Table]:
+def _tables(section: Section) -> list[ColumnComparison]:
     columns = sorted({column for run in section.runs for column in run.summaries})
-    return [Table(section, column) for column in track(columns, "Comparing systems")]
+    return [ColumnComparison(section, column) for column in track(columns, "Comparing systems")]
 
 
 def _sweep_figures(section: Section) -> list[SweepFigure]:
@@ -121,21 +123,21 @@ def _sweep_figures(section: Section) -> list[SweepFigure]:
         for sweep in section.sweeps
         for column in sorted({name for _, summaries in sweep.points for name in summaries})
     ]
-    return sorted(shown, key=lambda figure: figure.chart is None)  # like beside like
+    return sorted(shown, key=lambda figure: figure.chart is None)  # those with a chart first
 
 
-def _value(system: System, id: str) -> float | None:
+def _value(system: SystemResult, id: str) -> float | None:
     return defined(measure(system.summary.metric, *system.scored[id].T))
 
 
-def _timeline(system: System, id: str) -> Timeline:
+def _timeline(system: SystemResult, id: str) -> TimelineFigure:
     labelled = int(np.isfinite(system.tracks[id][:, 2]).sum())
     coverage = len(system.scored[id]) / labelled if labelled else None
     chart = figures.timeline(system.tracks[id], system.summary.metric)
-    return Timeline(system.title, system.run.rows[id], _value(system, id), coverage, chart)
+    return TimelineFigure(system.title, system.run.rows[id], _value(system, id), coverage, chart)
 
 
-def _spread(items: list, most: int) -> list:
+def _evenly_spaced(items: list, most: int) -> list:
     """The first, the last, and others evenly between them."""
     return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(most, len(items)))]
 

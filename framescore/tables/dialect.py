@@ -40,7 +40,7 @@ def sniff(path: Path, header: bool | None = None, text: bool = False) -> Table:
 
 
 def _arff(path: Path, lines: Iterable[str]) -> Table:
-    names = []
+    names: list[str] = []
     for number, line in enumerate(lines, 1):
         if names and line.strip().lower() == "@data":
             return Table(path, tuple(names), number, quote="'", least_cells=len(names))

@@ -48,8 +48,8 @@ class ShuffledBatches:
         self._resume_at = state["served"] % len(self)
 
 
-class InTurn:
-    """This rank's items, one a batch. Short shares repeat some, which evaluation drops by id."""
+class SequentialBatches:
+    """This rank's items, one a batch. Repeats fill a short share, and evaluation drops them."""
 
     def __init__(self, items: Sequence[Any]) -> None:
         places = range(rank(), math.ceil(len(items) / world_size()) * world_size(), world_size())

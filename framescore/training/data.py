@@ -18,7 +18,7 @@ from framescore.recordings.source import Source
 from framescore.recordings.splits import hold_out
 from framescore.registry import is_role
 from framescore.role_files import Layout
-from framescore.training.batches import InTurn, ShuffledBatches
+from framescore.training.batches import SequentialBatches, ShuffledBatches
 
 
 class RecordingData(LightningDataModule):
@@ -114,13 +114,13 @@ class RecordingData(LightningDataModule):
     ) -> tuple[list[Recording], list[Recording]]:
         """The usable rows to train on, and those to validate on."""
         rows = list(filter(usable, self.recordings))
-        train = [recording for recording in rows if recording.split in (None, "train")]
+        train = [recording for recording in rows if recording.is_training]
         val = [recording for recording in rows if recording.split == "val"]
         return (train, val) if val or not train else hold_out(train, self.validation_share)
 
     def train_dataloader(self) -> Iterable[Any]:
         if not self.model.learning_rate:
-            return InTurn([torch.zeros(1)])
+            return SequentialBatches([torch.zeros(1)])
         self.model.solve_once()  # windows may be cut from what it fits
         return self.batches()
 
@@ -129,7 +129,7 @@ class RecordingData(LightningDataModule):
 
     def val_dataloader(self) -> Iterable[Example]:
         if cast(Trainer, self.trainer).state.fn == "fit":
-            return InTurn(self.val)
+            return SequentialBatches(self.val)
         chosen = self._marked("val")
         if not chosen:
             others = [recording for recording in self._rows() if recording.split != "test"]
@@ -144,7 +144,7 @@ class RecordingData(LightningDataModule):
 
     def predict_dataloader(self) -> Iterable[Example]:
         chosen = self._marked("test") or self._rows()
-        return InTurn(prepare(chosen, self.cache, self.model.sources, {}))
+        return SequentialBatches(prepare(chosen, self.cache, self.model.sources, {}))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
         if isinstance(batch, Example):  # it is moved in chunks, as it is scored
@@ -175,7 +175,7 @@ class RecordingData(LightningDataModule):
                 f"{self.manifest}: no row to evaluate has {_roles(model.label_sources)}. "
                 "Use `predict` for recordings without labels."
             )
-        return InTurn(prepare(chosen, self.cache, model.sources, model.label_sources))
+        return SequentialBatches(prepare(chosen, self.cache, model.sources, model.label_sources))
 
 
 class WindowData(RecordingData):

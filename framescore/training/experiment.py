@@ -13,7 +13,7 @@ from jsonargparse import ArgumentError, Namespace
 from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 
-from framescore.distributed import gather, is_rank_zero
+from framescore.distributed import barrier, is_rank_zero
 from framescore.errors import InputError
 from framescore.evaluation.metrics import Outcome
 from framescore.files import content_hash
@@ -166,7 +166,7 @@ class Experiment:
             if is_rank_zero():
                 self.model.save(finished)
                 resume.unlink(missing_ok=True)
-            gather([])  # no rank looks for the file before it is there
+            barrier()  # no rank looks for the file before it is there
         self.model.start_from(finished)
         return finished
 

@@ -38,6 +38,7 @@ from framescore.training.batches import Batchable
 from framescore.training.data import RecordingData
 
 _EACH_EPOCH: dict[str, Any] = {"on_step": False, "on_epoch": True, "sync_dist": True}
+_WARM_UP_SHARE, _FIRST_RATE_SHARE = 0.15, 0.04  # of the steps, and of the peak learning rate
 
 
 class TrainingModule(KeepsSettings, LightningModule):
@@ -79,7 +80,7 @@ class TrainingModule(KeepsSettings, LightningModule):
         self._is_solved = False
         self._loss: Callable[[Any], Tensor] = self.loss
         declare_source_roles(self.label_sources.values(), is_label=True)
-        self.save_hyperparameters(_shown(describe(predictor.settings() | self.settings())))
+        self.save_hyperparameters(_for_logger(describe(predictor.settings() | self.settings())))
         if type(self).forward is not TrainingModule.forward:
             if not (self.trains_forward and learning_rate):
                 raise InputError(
@@ -184,7 +185,7 @@ class TrainingModule(KeepsSettings, LightningModule):
         if self.trainer.precision in ("16-true", "bf16-true"):
             raise InputError("Statistics need more than 16 bits. Use a `-mixed` precision.")
         if stage == "fit" and not next(self.predictor.parameters(), torch.empty(0)).numel():
-            self.prepare(self.data)  # which says that a DataLoader is not enough
+            self.prepare(self.data)  # no DataModule of ours made the layers, so `data` raises
         if self.settings().get("compile"):
             self._loss = torch.compile(self.loss, mode="reduce-overhead", dynamic=False)
 
@@ -220,14 +221,14 @@ class TrainingModule(KeepsSettings, LightningModule):
         optimizer = self.adamw(
             self.parameters(), self.learning_rate, weight_decay=self.weight_decay
         )
-        # Asked only once training runs: asking sooner would lose a resumed epoch's place.
+        # Read only once training runs: reading it sooner loses a resumed epoch's place.
         steps = cache(lambda: self.trainer.estimated_stepping_batches)
 
         def factor(step: int) -> float:
             if not step:
-                return 0.04
-            done = step / steps() if steps() > 0 else 0.15  # an endless fit has no decay
-            return min(done / 0.15, 0.5 + 0.5 * math.cos(math.pi * min(done, 1)))
+                return _FIRST_RATE_SHARE
+            done = step / steps() if steps() > 0 else _WARM_UP_SHARE  # an endless fit has no decay
+            return min(done / _WARM_UP_SHARE, 0.5 + 0.5 * math.cos(math.pi * min(done, 1)))
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
@@ -246,7 +247,7 @@ class TrainingModule(KeepsSettings, LightningModule):
         write_checkpoint(checkpoint, Path(path))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["hyper_parameters"] = _shown(describe(dict(self.hparams)))
+        checkpoint["hyper_parameters"] = _for_logger(describe(dict(self.hparams)))
         # Weight averaging saves its own copy, which lacks all that was chosen since it was made.
         chosen = {k: v for k, v in self.state_dict().items() if not torch.is_tensor(v)}
         checkpoint["state_dict"].update(chosen)
@@ -264,9 +265,8 @@ class TrainingModule(KeepsSettings, LightningModule):
                 "of the checkpoint's run, or fit a new model."
             )
         if self._stage == "fit" and self.predictor.structure:  # the manifest may have changed
-            ours, theirs = (
-                s | {"members": 0} for s in (self.predictor.structure, stored["structure"])
-            )
+            ignored = {"members": None}  # a fusion's, which are whole checkpoints
+            ours, theirs = self.predictor.structure | ignored, stored["structure"] | ignored
             if changed := differences(ours, theirs):
                 raise InputError(f"The data and the checkpoint differ in {listing(changed)}.")
         self.predictor.restore(stored)
@@ -280,12 +280,16 @@ class TrainingModule(KeepsSettings, LightningModule):
         spec = stored.get("predictor", ours)  # which format 1 lacks for a class of the user's
         if public_name(spec["class_path"]) != ours["class_path"]:
             return ["the kind of model"]
-        network = {k: v for k, v in self.predictor.settings().items() if _is_unknown(spec, k)}
+        network = {
+            k: v for k, v in self.predictor.settings().items() if _is_unknown_network(spec, k)
+        }
         # It is rebuilt, so that newer settings get their defaults.
         with torch.random.fork_rng(devices=[]):
             changed = differences(ours, describe(rebuild(spec, StoredModel, **network)))
+        if not in_training:
+            return changed
         own, theirs = describe(self.settings()), stored["module"]["init_args"]
-        shared = own.keys() & theirs.keys() - {*ours["init_args"], "compile"} if in_training else ()
+        shared = (own.keys() & theirs.keys()) - {*ours["init_args"], "compile"}
         return changed + [name for name in sorted(shared) if differences(own[name], theirs[name])]
 
     def start_from(self, path: Path | str) -> None:
@@ -315,13 +319,16 @@ class TrainingModule(KeepsSettings, LightningModule):
         return model.to(map_location or "cpu")
 
 
-def _is_unknown(spec: Mapping[str, Any], name: str) -> bool:
+def _is_unknown_network(spec: Mapping[str, Any], name: str) -> bool:
+    """Whether a setting is a network made in Python, whose arguments a checkpoint lacks."""
     value = spec["init_args"].get(name)
     return isinstance(value, dict) and value.get("init_args", {}) is None
 
 
-def _shown(settings: Any) -> Any:
+def _for_logger(settings: Any) -> Any:
     """Settings for a logger, without the weights of an embedded model."""
     if not isinstance(settings, dict):
         return settings
-    return "embedded" if "state_dict" in settings else {k: _shown(v) for k, v in settings.items()}
+    return (
+        "embedded" if "state_dict" in settings else {k: _for_logger(v) for k, v in settings.items()}
+    )

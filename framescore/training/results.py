@@ -57,12 +57,12 @@ def write_results(
         }
         for recording in recordings
     ]
-    run: dict[str, Any] = {
+    run = {
         "model": class_path(type(model)),
         "protocol": protocol,
         "recordings": rows,
+        "choices": dict(choices or {}),
     }
-    run["choices"] = dict(choices or {})
     write_json(folder / "run.json", run | model.target.describe_labels(recordings, cache))
     write_json(folder / "metrics.json", metrics)
 

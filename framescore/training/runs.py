@@ -53,7 +53,7 @@ def _claim_version(logs: Path) -> Path:
 
 
 class _Logger(TensorBoardLogger):
-    """Lightning's gives one folder to runs that start together, or in one SLURM job."""
+    """Logs in the claimed folder. Lightning would give simultaneous or SLURM runs the same one."""
 
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder.root, _LOGS)
@@ -74,7 +74,7 @@ class _ResumePoint(Checkpoint):
         trainer.save_checkpoint(self.folder.path / RESUME_FILE, weights_only=False)
 
 
-class _WholeFiles(TorchCheckpointIO):
+class _AtomicCheckpointIO(TorchCheckpointIO):
     """Checkpoints that a kill cannot leave half-written, and that hold no Python objects."""
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
@@ -91,12 +91,12 @@ def make_trainer(settings: Mapping[str, Any], folder: RunFolder, is_new: bool) -
         settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     if settings["logger"] in (None, True):
         settings["logger"] = _Logger(folder) if is_new else TensorBoardLogger(folder.path, "", "")
-    resumable = [_ResumePoint(folder)] * (settings["enable_checkpointing"] is not False)
-    settings["callbacks"] = [*as_list(settings["callbacks"]), folder, *resumable]
-    plugins = as_list(settings["plugins"])
-    settings["plugins"] = plugins + [_WholeFiles()] * all(
-        not isinstance(plugin, CheckpointIO) for plugin in plugins
-    )
+    settings["callbacks"] = [*as_list(settings["callbacks"]), folder]
+    if settings["enable_checkpointing"] is not False:
+        settings["callbacks"].append(_ResumePoint(folder))
+    settings["plugins"] = as_list(settings["plugins"])
+    if not any(isinstance(plugin, CheckpointIO) for plugin in settings["plugins"]):
+        settings["plugins"].append(_AtomicCheckpointIO())
     try:
         return Trainer(**settings)
     except (MisconfigurationException, ValueError) as error:
@@ -104,4 +104,7 @@ def make_trainer(settings: Mapping[str, Any], folder: RunFolder, is_new: bool) -
 
 
 def as_list(some: Any) -> list[Any]:
-    return list(some) if isinstance(some, list) else [some] * (some is not None)
+    """A Trainer's setting that may be None, one item or a list."""
+    if some is None:
+        return []
+    return list(some) if isinstance(some, list) else [some]

@@ -71,9 +71,13 @@ class Scorer(TrainingModule):
 
     def prepare(self, data: RecordingData) -> None:
         super().prepare(data)
-        predictor = self.predictor
-        ratings = {n: [np.empty(0)] for n in self.target.names if self.target.metric == "ccc"}
-        for example in data.train if ratings else ():
+        if self.target.metric == "ccc":
+            self._measure_ratings(data.train)
+
+    def _measure_ratings(self, examples: Sequence[Example]) -> None:
+        """Keep the ratings' range and scale, and the longest pause in speech that is rated."""
+        predictor, ratings = self.predictor, {name: [np.empty(0)] for name in self.target.names}
+        for example in examples:
             longest, pauses = predictor.longest_pause or 0.0, predictor.pauses_of(example)
             for name, labels in example.labels.items():
                 if name in ratings:
@@ -127,10 +131,10 @@ class Scorer(TrainingModule):
         return np.empty((0, len(self.target.names))) if scores is None else scores.values
 
     def on_predict_epoch_end(self) -> None:
-        self.outcomes = each_once(gather(self.outcomes))
+        self.outcomes = unique_outcomes(gather(self.outcomes))
 
     def _report(self, stage: str) -> None:
-        self.outcomes, metric = each_once(gather(self.outcomes)), self.target.metric
+        self.outcomes, metric = unique_outcomes(gather(self.outcomes)), self.target.metric
         fitting = self.trainer.state.fn == "fit"
         self.metrics = summarise(self.outcomes, metric, intervals=not fitting)
         pooled = {}
@@ -143,7 +147,9 @@ class Scorer(TrainingModule):
                 self._compare_scales(name, frames[:, 1])
         for name, value in logged_values(self.metrics, metric, pooled).items():
             # A float, since NCCL cannot reduce a tensor on the CPU. All ranks hold the same one.
-            self.log(f"{stage}/{name}", value, name == metric, reduce_fx="max", sync_dist=True)
+            self.log(
+                f"{stage}/{name}", value, prog_bar=name == metric, reduce_fx="max", sync_dist=True
+            )
         self._draw(stage, fitting)
 
     def _compare_scales(self, name: str, labels: np.ndarray) -> None:
@@ -160,17 +166,19 @@ class Scorer(TrainingModule):
         epoch, last = self.current_epoch + 1, self.trainer.max_epochs
         # A figure costs more than a short epoch, so they thin out: epochs 1, 2, 4, 8 and the last.
         due = not fitting or epoch.bit_count() == 1 or epoch == last
-        if drawn and due and self.trainer.is_global_zero and not self.trainer.sanity_checking:
-            for logger in self.loggers:
-                if isinstance(logger, TensorBoardLogger):
-                    from framescore.evaluation.plots import scores_over_labels  # a slow import
+        loggers = [logger for logger in self.loggers if isinstance(logger, TensorBoardLogger)]
+        is_logging = loggers and self.trainer.is_global_zero and not self.trainer.sanity_checking
+        if not (due and is_logging and drawn) or drawn.scores is None:
+            return
+        from framescore.evaluation.plots import scores_over_labels  # a slow import
 
-                    curves = {
-                        name: pair.on(drawn.scores) if isinstance(pair, Segments) else pair  # type: ignore[arg-type]
-                        for name, pair in drawn.pairs.items()
-                    }
-                    figure = scores_over_labels(drawn.recording.id, curves)
-                    logger.experiment.add_figure(f"{stage}/scores", figure, self.global_step)
+        curves = {
+            name: pair.on(drawn.scores) if isinstance(pair, Segments) else pair
+            for name, pair in drawn.pairs.items()
+        }
+        for logger in loggers:
+            figure = scores_over_labels(drawn.recording.id, curves)
+            logger.experiment.add_figure(f"{stage}/scores", figure, self.global_step)
 
 
 def pooled_metric(metric: str, frames: np.ndarray) -> float:
@@ -180,13 +188,12 @@ def pooled_metric(metric: str, frames: np.ndarray) -> float:
         return float(binary_auroc(scores, labels.long())) if 0 < labels.mean() < 1 else np.nan
     if len(frames) < 2 or min(np.ptp(frames, axis=0)) < 1e-7:  # where torchmetrics gives NaN
         return 0.0 if len(frames) else np.nan
-    # It takes a variance below 1e-8 for none, and a common scale changes no CCC.
-    return float(
-        concordance_corrcoef(*(part / frames.std(axis=0).min() for part in (scores, labels)))
-    )
+    # torchmetrics takes a variance below 1e-8 for 0, and a common scale changes no CCC.
+    scale = frames.std(axis=0).min()
+    return float(concordance_corrcoef(scores / scale, labels / scale))
 
 
-def each_once(outcomes: Sequence[Outcome]) -> list[Outcome]:
+def unique_outcomes(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """Outcomes in order of id, without the repeats that even out the ranks' shares."""
     by_id = {outcome.recording.id: outcome for outcome in outcomes}
     return [by_id[name] for name in sorted(by_id)]

@@ -1,1 +1,1 @@
-"""The speaking corpora's layouts, and how `check` reads speaking labels."""
+"""The speaking corpora's layouts."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from framescore.corpora.corpus import Corpus, by_stem
 from framescore.corpora.draft import Draft
-from framescore.corpora.scores import Scores, as_text
+from framescore.corpora.scores import ScoreFile, as_text
 from framescore.errors import InputError, listing
 from framescore.progress import track
 from framescore.stream import frames_in
@@ -18,7 +18,7 @@ from framescore.tables.reading import read_table
 from speechdet.corpora import frames
 
 RATE_HZ = Fraction(60_000, 1001)
-# Start in seconds, and rows. Each segment runs into the next, the second by 3 s.
+# Start in seconds, and rows. Each segment overlaps the next a little, and the second by 3 s.
 SEGMENTS = {
     "vid2_seg8": (0, 7200),
     "vid2_seg9": (120, 6000),
@@ -78,7 +78,7 @@ def _label_parts(folder: Path, draft: Draft) -> dict[str, list[tuple[int, np.nda
     return parts
 
 
-def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
+def export(scores: Sequence[ScoreFile]) -> Iterator[tuple[str, str]]:
     """A file a segment, with a column a person."""
     last = max(each.frames(RATE_HZ) for each in scores)
     for segment, (start, count) in SEGMENTS.items():

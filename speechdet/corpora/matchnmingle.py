@@ -8,7 +8,7 @@ import numpy as np
 
 from framescore.corpora.corpus import Corpus, by_stem, only
 from framescore.corpora.draft import Draft
-from framescore.corpora.scores import Scores, as_text
+from framescore.corpora.scores import ScoreFile, as_text
 from framescore.errors import InputError
 from framescore.names import VIDEO_SUFFIXES
 from framescore.progress import track
@@ -79,7 +79,7 @@ def _by_numbers(files: dict[str, Path], pattern: str) -> dict[tuple[int, int], P
     return {(int(match[1]), int(match[2])): path for path, match in matches.items() if match}
 
 
-def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
+def export(scores: Sequence[ScoreFile]) -> Iterator[tuple[str, str]]:
     """LABELS.csv with only the speaking columns filled, and whose they are."""
     times = frames.centres(max(each.frames(RATE_HZ) for each in scores), RATE_HZ)
     people = [re.findall(r"\d+", each.recording.id) for each in scores]

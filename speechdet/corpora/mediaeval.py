@@ -5,7 +5,7 @@ from pathlib import Path
 
 from framescore.corpora.corpus import Corpus, by_stem, only
 from framescore.corpora.draft import Draft
-from framescore.corpora.scores import Scores, as_text
+from framescore.corpora.scores import ScoreFile, as_text
 from framescore.names import VIDEO_SUFFIXES, natural
 from framescore.progress import track
 from speechdet.corpora import frames
@@ -31,7 +31,7 @@ def read(folder: Path, draft: Draft) -> None:
                 frames.add_speaking(draft, stem, frames.column(labels, column), RATE_HZ)
 
 
-def export(scores: Sequence[Scores]) -> Iterator[tuple[str, str]]:
+def export(scores: Sequence[ScoreFile]) -> Iterator[tuple[str, str]]:
     """For each split: a column a subject, with a row a frame and with a row a second."""
     for split in dict.fromkeys(each.recording.split or "train" for each in scores):
         people = [each for each in scores if (each.recording.split or "train") == split]

@@ -21,10 +21,8 @@ def _turns(
     while start < seconds - 1:
         end = min(seconds, start + 1.5 + rng.gamma(2, 1.5))
         turns[speaker].append((round(start, 2), round(end, 2)))
-        start, speaker = (
-            end + rng.normal(0.3, 0.4),
-            (speaker + int(rng.integers(1, people))) % people,
-        )
+        start = end + rng.normal(0.3, 0.4)
+        speaker = (speaker + int(rng.integers(1, people))) % people
     return turns
 
 
@@ -32,10 +30,8 @@ def simulate(
     folder: Path, groups: int = 6, seconds: float = 60, with_video: bool = True, seed: int = 0
 ) -> Path:
     """Write the corpus into ``folder``, and return its manifest."""
-    rng, times = (
-        np.random.default_rng(seed),
-        (np.arange(round(seconds * _RATE_HZ)) + 0.5) / _RATE_HZ,
-    )
+    rng = np.random.default_rng(seed)
+    times = (np.arange(round(seconds * _RATE_HZ)) + 0.5) / _RATE_HZ
     for role in ("accel", "labels", "video"):
         (folder / role).mkdir(parents=True, exist_ok=True)
     people = [(g, turns) for g in range(groups) for turns in _turns(seconds, 3, rng)]

@@ -86,26 +86,19 @@ class WindowClassifier(nn.Module):
         """Each window's vector, as a block for each pair of a cell and a component."""
         descriptors, mixture = self.project(windows.descriptors), self.fisher.mixture
         terms = mixture.terms()
-        offsets, spans, regions = (
-            self.copies * windows.offsets,
-            windows.spans,
-            math.prod(self.regions),
-        )
+        offsets, spans = self.copies * windows.offsets, windows.spans
+        regions = math.prod(self.regions)
         if regions > 1:  # each region gets a copy of the pieces, holding its own tracks
-            pieces = len(offsets) - 1
-            owners = self._regions_of(windows.descriptors) * pieces + torch.repeat_interleave(
-                offsets.diff()
-            )
+            pieces, piece_of_row = len(offsets) - 1, torch.repeat_interleave(offsets.diff())
+            owners = self._regions_of(windows.descriptors) * pieces + piece_of_row
             descriptors = descriptors[owners.argsort(stable=True)]
             offsets = pad(owners.bincount(minlength=regions * pieces).cumsum(0), (1, 0))
             spans = torch.cat([spans + region * pieces for region in range(regions)], dim=1)
         of_cells = merge(mixture.statistics(descriptors, offsets, terms), *spans.flatten(0, 1).T)
         values = self.fisher.encode(of_cells, terms).values
         if self.rate_gain:
-            seconds = (
-                self.copies * windows.seen_seconds.repeat(1, regions).flatten()[of_cells.bags, None]
-            )
-            rates = of_cells.values[:, :1] / seconds
+            seconds = windows.seen_seconds.repeat(1, regions).flatten()[of_cells.bags, None]
+            rates = of_cells.values[:, :1] / (self.copies * seconds)
             values = torch.cat([values, self.rate_gain * rates.log1p()], dim=1)
         count, cells = spans.shape[:2]
         places = of_cells.bags % cells * of_cells.shape[1] + of_cells.components

@@ -20,7 +20,7 @@ class Terms(NamedTuple):
     """What follows from a mixture's parameters alone.
 
     Attributes:
-        centre: ``(dimensions,)``, the origin of the statistics: squares about it cancel least.
+        centre: ``(dimensions,)``, the origin of the statistics, which keeps rounding small.
         means: ``(components, dimensions)``, from the centre.
         scales: Likewise: one over each standard deviation.
         coefficients: Each component's weighted log-density as a linear function of the powers.
@@ -216,7 +216,7 @@ def _posteriors(scores: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     best = scores.detach().amax(1)
     relative = scores - best[:, None]
     headroom = relative.detach() - math.log(torch.finfo(scores.dtype).eps)
-    rows, components = headroom.relu_().bool().nonzero(as_tuple=True)  # a NaN stays in sight
+    rows, components = headroom.relu_().bool().nonzero(as_tuple=True)  # NaN is kept, to show
     # index_select, here and in `collect`, is several times faster than indexing, in both passes.
     odds = relative.flatten().index_select(0, rows * scores.shape[1] + components).exp()
     totals = torch.zeros_like(best).index_add(0, rows, odds)

@@ -51,11 +51,8 @@ class FisherVectorSVM(Scorer):
         if not costs or not all(0 < cost < math.inf for cost in costs):
             raise InputError(f"`costs` is {costs}. List values above 0, as in [0.1, 1].")
         self.mixture_tracks, self.train_hop = mixture_tracks, fraction(train_hop_seconds)
-        self.windows_per_person, self.max_windows, self.costs = (
-            windows_per_person,
-            max_windows,
-            costs,
-        )
+        self.windows_per_person, self.max_windows = windows_per_person, max_windows
+        self.costs = costs
 
     def solve(self) -> None:
         predictor, rng = self.predictor, np.random.default_rng(shared_seed())

@@ -72,9 +72,8 @@ class FisherPredictor(Predictor):
         if len(regions) != 2 or min(regions) < 1:
             raise InputError(f"`regions` is {regions}, expected [rows, columns], as in [3, 3].")
         dimensions = min(pca_dimensions or source.descriptor_size, source.descriptor_size)
-        if (
-            size := 2 * dimensions * components * len(cells) * math.prod(regions)
-        ) > MAX_VECTOR_VALUES:
+        size = 2 * dimensions * components * len(cells) * math.prod(regions)
+        if size > MAX_VECTOR_VALUES:
             raise InputError(
                 f"A window would have {size:,} values, over the limit of {MAX_VECTOR_VALUES:,}. "
                 "Lower `components`, set `pca_dimensions` or use fewer `cells` or `regions`."
@@ -101,10 +100,8 @@ class FisherPredictor(Predictor):
         return timeline.seen_share(centres, float(self.target.span)) >= 0.5
 
     def infer(self, inputs: Mapping[str, Bags]) -> Stream:
-        grid, timeline = (
-            self.target.grid(inputs[INPUT]),
-            Timeline(inputs[INPUT], self.classifier.cells),
-        )
+        grid = self.target.grid(inputs[INPUT])
+        timeline = Timeline(inputs[INPUT], self.classifier.cells)
         visible, values = self.visible(timeline, grid.times), np.full((len(grid), 1), np.nan)
         if visible.any():
             batches = timeline.batches(grid.times[visible], self.device)

@@ -18,7 +18,7 @@ from framescore.progress import track
 
 GAP = 1e-4  # the duality gap, relative to the objective, at which a machine has converged
 MAX_STEPS = 5000
-MAIN_AXES = 256
+PRECONDITIONED_AXES = 256
 LINE_SEARCH_STEPS = 6
 MIN_SLOPE = 0.05  # folds that fall below chance by luck must not turn the scores upside down
 
@@ -57,9 +57,9 @@ def solve(gram: Tensor, signs: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     position, direction, previous = (torch.zeros_like(solution) for _ in range(3))
     running = torch.arange(len(costs), device=costs.device)
     previous_size = torch.ones_like(costs[:, 0])
-    axes, energies = _main_axes(gram)
-    # The objective is far steeper along the examples' main axes than elsewhere. Shortening the
-    # gradient there evens that out, and saves most of the steps at a large C.
+    axes, energies = _principal_axes(gram)
+    # The objective is far steeper along the examples' principal axes than elsewhere. Shortening
+    # the gradient there preconditions it, and saves most of the steps at a large C.
     steepness = 1 + 2 * costs.mean(1, keepdim=True) * energies
     shortening = 1 - steepness[:, :1] / steepness
     for _ in track(islice(count(), MAX_STEPS), "Solving the SVM"):
@@ -120,14 +120,14 @@ def _with_products(coefficients: Tensor, gram: Tensor) -> Tensor:
     return torch.stack([coefficients, products])
 
 
-def _main_axes(gram: Tensor) -> tuple[Tensor, Tensor]:
+def _principal_axes(gram: Tensor) -> tuple[Tensor, Tensor]:
     """Estimate the examples' leading principal axes by subspace iteration.
 
     Returns:
         Orthonormal vectors of weights, ``(2, axes, examples)``, and the sum of the examples'
         squared products with each, ascending.
     """
-    start = torch.randn(MAIN_AXES, len(gram), generator=torch.Generator().manual_seed(0))
+    start = torch.randn(PRECONDITIONED_AXES, len(gram), generator=torch.Generator().manual_seed(0))
     axes = _with_products(start.to(gram.device, torch.float64), gram)
     for _ in range(2):
         axes = _with_products(torch.linalg.qr(axes[1].T).Q.T, gram)

@@ -83,9 +83,9 @@ class LabelledWindows:
         _, subjects = np.unique([r.subject for r in self.recordings], return_inverse=True)
         order = np.lexsort([rng.random(len(self)), subjects[self.owners]])
         people = subjects[self.owners][order]
-        turns = np.arange(len(self)) - np.searchsorted(people, people)
-        count = min(most, int((turns < per_person).sum()))
-        return self._subset(order[np.argsort(turns, kind="stable")[:count]])
+        ranks = np.arange(len(self)) - np.searchsorted(people, people)  # within each subject
+        count = min(most, int((ranks < per_person).sum()))
+        return self._subset(order[np.argsort(ranks, kind="stable")[:count]])
 
     def folds(self) -> np.ndarray:
         """Each window's fold: by group, or by time if there is only one group."""

@@ -11,7 +11,7 @@ from framescore.stream import Bags
 from speechdet.fisher.statistics import batch_slices, chunk_rows
 
 Cells = Sequence[Sequence[float]]
-CHUNKS_A_BATCH = 6  # neighbouring batches both read the context between them, so few is wasteful
+CHUNKS_A_BATCH = 6  # small batches waste work, since neighbours both read their shared context
 ROWS_A_CELL = 32  # a cell's blocks take about the memory of this many descriptors
 
 
@@ -64,7 +64,7 @@ class Timeline:
     def cut(self, centres: np.ndarray) -> WindowBatch:
         """Read the windows around `centres`, which are seconds on the recording's clock."""
         frames = self._frames(centres[:, None, None] + self._cells).clip(0, len(self.bags))
-        # A cell in which nobody was seen must not pass for a still one: it shows what was seen.
+        # A cell with the person out of view would pass for a still one, so it spans the window.
         whole = np.stack([frames[..., 0].min(1), frames[..., 1].max(1)], axis=1)
         frames = np.where(self._seen(frames)[..., None] > 0, frames, whole[:, None])
 

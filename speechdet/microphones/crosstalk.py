@@ -11,13 +11,13 @@ from framescore.chunks import with_margins
 FRAME_RATE = 50
 _BAND_EDGES_HZ = np.geomspace(150, 3800, 13)
 _BLOCK_FRAMES = 500
-_DEPTH = 1e-6  # of a channel's loud frames. Anything quieter is digital silence
+_SILENCE_SHARE = 1e-6  # of a channel's loud frames' power; less is digital silence
 _ACTIVE_DB = 12
 _LEAST_SWING_DB = 8
 _LEAD_DB = 4
 _LEAST_ALONE_FRAMES = 10
-_LEAK_MARGIN, _NOISE_MARGIN = 5, 5
-_ECHO_DECAY = 0.6  # a frame: 60 dB in half a second
+_LEAK_MARGIN, _NOISE_MARGIN = 5, 5  # factors on the power that crosstalk and noise explain
+_ECHO_DECAY = 0.6  # each frame, which is 60 dB in half a second
 _QUIETEST_SPEECH = 10 ** (-30 / 10)
 _SHORTEST_SPEECH_FRAMES = 5
 
@@ -52,13 +52,15 @@ def own_speech(powers: np.ndarray, pause_frames: int) -> np.ndarray:
         pause_frames: Shorter pauses belong to the turn.
     """
     loud = np.percentile(powers.sum(axis=2), 99.5, axis=0) + 1e-20
-    powers = powers / loud[:, None].astype(np.float32) + np.float32(_DEPTH / powers.shape[2])
-    smooth = uniform_filter1d(powers, 5, axis=0).clip(_DEPTH / powers.shape[2])
+    floor = _SILENCE_SHARE / powers.shape[2]
+    powers = powers / loud[:, None].astype(np.float32) + np.float32(floor)
+    smooth = uniform_filter1d(powers, 5, axis=0).clip(floor)
     noise = np.stack([_noise(smooth[:, wearer]) for wearer in range(len(loud))])
     alone = _speaks_alone(smooth.sum(axis=2), noise.sum(axis=1))
 
     explained = np.zeros_like(powers) + _NOISE_MARGIN * noise
-    for speaker in (speakers := np.flatnonzero(alone.any(axis=0))):
+    speakers = np.flatnonzero(alone.any(axis=0))
+    for speaker in speakers:
         heard = smooth[alone[:, speaker]]
         leaks = np.median((heard - noise).clip(0) / heard[:, [speaker]], axis=0)
         leaks[speaker] = 0
@@ -80,7 +82,7 @@ def own_speech(powers: np.ndarray, pause_frames: int) -> np.ndarray:
 def _noise(powers: np.ndarray) -> np.ndarray:
     """One channel's ``(bands,)`` in its quietest moments, other than those when it was off."""
     totals = powers.sum(axis=1)
-    is_on = totals > 1.01 * _DEPTH
+    is_on = totals > 1.01 * _SILENCE_SHARE
     usable = is_on if is_on.any() else ~is_on
     return powers[usable & (totals <= np.percentile(totals[usable], 3))].mean(axis=0)
 
@@ -88,18 +90,18 @@ def _noise(powers: np.ndarray) -> np.ndarray:
 def _speaks_alone(powers: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The frames in which a channel is clearly the loudest once the gains are evened out.
 
-    The difference between two channels swings one way when one wearer speaks and back for the
-    other, so the middle of the swing is the difference in gain. Where it does not swing, one of
-    them never speaks, and the noise has to tell.
+    The difference between two channels' levels is high while one wearer speaks and low for the
+    other, so the middle of its range is the difference in gain. If the range is small, one of them
+    never speaks, and the difference between the noise floors is used.
     """
     levels, floors = 10 * np.log10(powers), 10 * np.log10(noise)
     is_active = levels > floors + _ACTIVE_DB
     leads = np.full(levels.shape, np.inf)
     for one, other in zip(*np.triu_indices(len(noise), 1), strict=True):
         differences, gain = levels[:, one] - levels[:, other], floors[one] - floors[other]
-        if (telling := is_active[:, one] & is_active[:, other]).any():
-            ends = min(1, 100 * FRAME_RATE / telling.sum())  # a second of speech is enough
-            low, high = np.percentile(differences[telling], [ends, 100 - ends])
+        if (both_active := is_active[:, one] & is_active[:, other]).any():
+            percent = min(1, 100 * FRAME_RATE / both_active.sum())  # a second's worth
+            low, high = np.percentile(differences[both_active], [percent, 100 - percent])
             gain = (low + high) / 2 if high - low > _LEAST_SWING_DB else gain
         leads[:, one] = np.minimum(leads[:, one], differences - gain)
         leads[:, other] = np.minimum(leads[:, other], gain - differences)

@@ -40,10 +40,11 @@ def extract_turns(
             "it with. Give all of a conversation's together, or put them in one manifest `group`."
         )
     grid = Grid.within(hull(wearers.values()), Fraction(FRAME_RATE), Fraction(1, 2 * FRAME_RATE))
-    powers = np.zeros((len(grid), len(wearers), next(iter(wearers.values())).values.shape[1]), "f4")
+    bands = len(next(iter(wearers.values())).names)
+    powers = np.zeros((len(grid), len(wearers), bands), np.float32)
     for index, stream in enumerate(wearers.values()):
         for band, column in enumerate(stream.values.T):
-            powers[:, index, band] = np.interp(grid.times, stream.times, column, 0, 0)
+            powers[:, index, band] = np.interp(grid.times, stream.times, column, left=0, right=0)
     if not ((powers.any(axis=2).sum(axis=1)) > 1).any():
         raise InputError(
             f"{listing(wearers)}: no two of these hold sound at the same moment. Check that they "

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-Frames = TypeVar("Frames", int, np.ndarray)
+FrameNumber = TypeVar("FrameNumber", int, np.ndarray)
 
 END_FRAME, MEAN_X, MEAN_Y, SPREAD_X, SPREAD_Y, PATH_LENGTH, SCALE = range(7)
 FRACTION_X, FRACTION_Y, FRACTION_TIME = range(7, 10)
@@ -60,6 +60,6 @@ def mirror(track_length: int, with_hog: bool = True) -> tuple[np.ndarray, np.nda
     return np.concatenate(columns), signs
 
 
-def middle_frame(end_frame: Frames, track_length: int) -> Frames:
+def middle_frame(end_frame: FrameNumber, track_length: int) -> FrameNumber:
     """The frame that a track belongs to: the earlier, if two are equally central."""
     return end_frame - (track_length + 1) // 2

@@ -77,12 +77,10 @@ class Scene:
         check_rate(rate_hz)
         video = Video.open(recordings[0].files["video"].path)
         rate = frame_rate(rate_hz) if rate_hz else video.rate
-        faces = (
-            [*own_faces(recordings, video, rate, find_faces)] if find_faces or lower_face else []
-        )
-        windows = [face_windows(own, video, rate) for own in faces] or box_windows(
-            recordings, video, rate
-        )
+        uses_faces = find_faces or lower_face
+        faces = list(own_faces(recordings, video, rate, find_faces)) if uses_faces else []
+        around_faces = [face_windows(own, video, rate) for own in faces]
+        windows = around_faces or box_windows(recordings, video, rate)
         squares = [lower_face_squares(own, rate) for own in faces if lower_face]
         side = PERSON_PIXELS if crop_pixels is None else crop_pixels
         sizes = [

@@ -19,7 +19,7 @@ from speechdet.trajectories.extract import WANG_STATIC_PIXELS, WANG_TRACK_LENGTH
 from speechdet.trajectories.scene import PERSON_PIXELS, Batch, Scene, check_rate
 from speechdet.trajectories.wang_files import read_rows
 
-# Repeated frames leave scores as they were down to about half the rate, and then speech is missed.
+# Repeating frames does no harm down to about half the model's rate. Below it, speech is missed.
 _LEAST_RATE_SHARE = 0.45
 _LIKE_RATES = 0.05  # tracks made at 24 frames a second pass for 25
 
@@ -151,7 +151,7 @@ class Trajectories(VideoSource):
     def _frame_count(
         self, file: RoleFile, last_rows: np.ndarray, video: Video | None, rate: Fraction
     ) -> int:
-        """The length of the video behind a file, which its times as fractions give away."""
+        """The length of the video behind a file, worked out from its times as fractions."""
         in_video = len(video.frame_numbers(rate)) if video else 0
         if not len(last_rows):
             if not video:

@@ -19,7 +19,7 @@ from framescore.evaluation.metrics import Outcome, summarise
 from framescore.recordings.recording import Recording
 from framescore.report import figures
 from framescore.report.charts import SIDE, Axis
-from framescore.report.comparison import System, difference
+from framescore.report.comparison import SystemResult, difference
 from framescore.report.sections import read_sections
 from framescore.stream import Stream
 from framescore.training.results import write_json, write_results
@@ -104,7 +104,7 @@ def report(*folders):
 
 def compare(first, second, column="speaking"):
     runs = [run for section in read_sections([first, second]) for run in section.runs]
-    return difference(*(System(run, column) for run in runs))
+    return difference(*(SystemResult(run, column) for run in runs))
 
 
 def auc(frames):

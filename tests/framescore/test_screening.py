@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from framescore.checks import screening
-from framescore.checks.correlation import LAGS, changes, correlate
+from framescore.checks.correlation import LAGS, band_pass, correlate
 from framescore.stream import Stream
 
 
@@ -21,7 +21,7 @@ def test_screening_drops_most_pairs_and_none_that_correlate(seed, max_lag, score
         values = rng.normal(0, 2) * shared[person % 3, first : first + frames]
         start = Fraction(int(first + rng.integers(-2 * max_lag, 2 * max_lag + 1)) - 1500, 5)
         curves.append(
-            changes(Stream((values + rng.normal(size=frames))[:, None], 5, start), 0.3, 3)
+            band_pass(Stream((values + rng.normal(size=frames))[:, None], 5, start), 0.3, 3)
         )
     likely, alike = screening.likely_pairs(curves, max_lag, score, 0, 1), 0
     for a, b in combinations(range(30), 2):

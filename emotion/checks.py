@@ -105,13 +105,14 @@ def audio(checked: CheckedFile) -> Description:
         description.facts["clipped"] = f"{share:.1%}"
         description.problems.append((CLIPPED, f"{share:.1%} of the time"))
     # Loudness may have been levelled, but a pressed voice stays bright.
-    whole_band, high_band = (_over_pauses(log_power(part, stream)) for part in (power, treble))
+    whole_band, high_band = (_bridge_pauses(log_power(part, stream)) for part in (power, treble))
     values = np.hstack([whole_band.values, high_band.values - whole_band.values])
     description.activity = replace(whole_band, values=values, names=("loudness", "brightness"))
     return description
 
 
-def _over_pauses(level: Stream) -> Stream:
+def _bridge_pauses(level: Stream) -> Stream:
+    """Fill the dips that are shorter than `_PAUSE_SECONDS`."""
     width = int(_PAUSE_SECONDS * COARSE_HZ) | 1
     return replace(level, values=ndimage.grey_closing(hold_missing(level.values), (width, 1)))
 
