@@ -25,10 +25,11 @@ import framescore
 from emotion.audio.degradation import add_noise, add_room
 from framescore.evaluation.statistics import measure
 from framescore.predictors.base import Predictor
-from framescore.predictors.scoring import people_in, score_turns, turns_in
+from framescore.predictors.scoring import examples_of, people_in, score_turns, turns_in
 from framescore.recordings.cache import Cache
 from framescore.recordings.examples import prepare
 from framescore.recordings.recording import Recording
+from framescore.recordings.scratch import Scratch
 from recipes.voice import HELD_OUT_EVERY
 
 # Each corpus's files, where their names hold the emotion, and its codes for the four below.
@@ -168,6 +169,11 @@ def reading(model: Predictor, corpora: Path, percent: float) -> None:
         show(f"LibriSpeech, {len(files)} clips, {level}th percentile", pair)
 
 
+def score_file(model: Predictor, recording: Recording) -> None:
+    parts = turns_in(model, [recording])
+    score_turns(model, parts, examples_of(model, parts, Scratch()))
+
+
 def speed(model: Predictor, corpora: Path, percent: float) -> None:
     """Times real time, in CPU time, from the files. The peer's features are not even stored."""
     peer = emotion.SpeechEncoder("openai/whisper-tiny", 2)
@@ -178,7 +184,7 @@ def speed(model: Predictor, corpora: Path, percent: float) -> None:
         for title, some in ((f"{len(files)} clips", files), ("the same, joined", [joined])):
             speeds = []
             for work in (
-                lambda recordings: deque(score_turns(model, turns_in(model, recordings)), 0),
+                lambda recordings: [score_file(model, each) for each in recordings],
                 lambda recordings: [deque(peer.read(each), 0) for each in recordings],
             ):
                 work(recordings_of(files[:2]))

@@ -22,8 +22,6 @@ from framescore.resample import align
 from framescore.role_files import ManifestCells, RoleFile
 from framescore.segments import Segments
 from framescore.stream import Stream, Timed
-from framescore.tables import segments
-from framescore.tables.signals import read_signal
 
 DIMENSIONS = ("arousal", "valence")
 CATEGORY_ROLE = "emotion"
@@ -57,6 +55,9 @@ def gold_standard(ratings: np.ndarray) -> np.ndarray:
 
 def read_ratings(file: RoleFile, scale: Scale, one_channel: bool) -> Stream | Segments:
     """Curves, or the ratings of a whole recording or of its segments, with words as numbers."""
+    from framescore.tables import segments  # slow to import, and scoring reads no ratings
+    from framescore.tables.signals import read_signal
+
     if isinstance(file, ManifestCells):
         edges, texts = np.array([cell[:2] for cell in file.cells]), [cell[2] for cell in file.cells]
     elif file.path.suffix.lower() in segments.TIER_SUFFIXES:

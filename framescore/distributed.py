@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
 
 import torch.distributed as dist
 from torch import Tensor
 
 Item = TypeVar("Item")
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
+_LONGEST_WAIT = timedelta(days=20)
 
 
 def _is_connected() -> bool:
@@ -45,6 +47,38 @@ def destroy_process_group() -> None:
     if _is_connected():
         dist.barrier()
         dist.destroy_process_group()
+
+
+class Launch(NamedTuple):
+    """This process's place among those that `torchrun` or `srun` started, which need not meet.
+
+    Attributes:
+        rank: From 0 to before ``world_size``.
+        local_rank: The same among those on this machine.
+        sharing_cores: How many of them use the same cores. SLURM gives each its own.
+    """
+
+    rank: int = 0
+    world_size: int = 1
+    local_rank: int = 0
+    sharing_cores: int = 1
+
+    @classmethod
+    def from_environment(cls) -> "Launch":
+        # A batch script that runs no `srun` has SLURM_NTASKS too, but is a single process.
+        for names in (
+            ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"),
+            ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
+        ):
+            if names[0] in os.environ and names[1] in os.environ:
+                return cls(*(int(os.environ.get(n, d)) for n, d in zip(names, cls(), strict=False)))
+        return cls()
+
+    def wait_for_all(self) -> None:
+        """Call it before exiting: `torchrun` kills the other ranks when one ends with an error."""
+        if self.world_size > 1 and dist.is_torchelastic_launched():
+            dist.init_process_group("gloo", timeout=_LONGEST_WAIT)
+            destroy_process_group()
 
 
 def shard(items: Sequence[Item]) -> Sequence[Item]:

@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,7 +51,7 @@ def writing(path: Path, elsewhere: str = "write to another folder") -> Iterator[
 def atomic(path: Path) -> Iterator[Path]:
     """Give a temporary name for a file or folder, and rename it to ``path`` on success."""
     # The suffix stays, because writers choose a format by it.
-    temporary = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+    temporary = path.with_name(f"{_partial_stem(path)}{uuid.uuid4().hex}{path.suffix}")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,6 +62,16 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(temporary)
         elif os.path.exists(temporary):  # on a read-only disk, even unlinking nothing fails
             temporary.unlink()
+
+
+def remove_partial_files(path: Path) -> None:
+    """Delete what `atomic` left behind in a process that was killed while it wrote ``path``."""
+    for partial in path.parent.glob(f"{_partial_stem(path)}*"):
+        partial.unlink(missing_ok=True)
+
+
+def _partial_stem(path: Path) -> str:
+    return f"{PARTIAL_PREFIX}{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
 def write_spool(spool: IO[bytes], content: bytes | memoryview) -> None:
@@ -80,16 +91,25 @@ def content_hash(path: Path, notes: Path | None = None) -> str:
         path: The file.
         notes: A folder that keeps the hashes of large files for later processes.
     """
+    if (version := file_version(path)) not in _hashes:
+        _hashes[version] = read_hash(path, notes)
+    return _hashes[version]
+
+
+def read_hash(path: Path, notes: Path | None = None) -> str:
+    """`content_hash` for a file that is met once, which this process need not remember."""
+    status = path.stat()
+    settled = time.time() - max(status.st_mtime, status.st_ctime) > _SETTLING_SECONDS
+    if notes and settled and status.st_size >= _LEAST_NOTED_BYTES:
+        return _noted(path, notes / hashlib.sha256(file_version(path).encode()).hexdigest())
+    return _hash(path)
+
+
+def file_version(path: Path) -> str:
+    """What tells a file from any other, and from itself before a change, without reading it."""
     status = path.stat()
     times = status.st_mtime_ns, status.st_ctime_ns
-    version = repr((str(path.absolute()), status.st_ino, status.st_size, times))
-    if version not in _hashes:
-        settled = time.time() - max(times) / 1e9 > _SETTLING_SECONDS
-        if notes and settled and status.st_size >= _LEAST_NOTED_BYTES:
-            _hashes[version] = _noted(path, notes / hashlib.sha256(version.encode()).hexdigest())
-        else:
-            _hashes[version] = _hash(path)
-    return _hashes[version]
+    return repr((str(path.absolute()), status.st_ino, status.st_size, times))
 
 
 def _noted(path: Path, note: Path) -> str:

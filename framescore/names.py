@@ -3,8 +3,14 @@
 import re
 from pathlib import Path
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".mp3", ".m4a", ".ogg", ".opus", ".aiff", ".aac")
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".m4v")
+AUDIO_SUFFIXES = (
+    *(".wav", ".flac", ".sph", ".mp3", ".m4a", ".ogg", ".opus", ".aiff", ".aac"),
+    *(".aif", ".amr", ".au", ".caf", ".m4b", ".mka", ".mp2", ".oga", ".w64", ".wma"),
+)
+VIDEO_SUFFIXES = (
+    *(".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".m4v"),
+    *(".3gp", ".flv", ".m2ts", ".mpeg", ".mts", ".mxf", ".ogv", ".wmv"),
+)
 TABLE_SUFFIXES = (".csv", ".tsv", ".arff")
 
 

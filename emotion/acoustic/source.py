@@ -10,15 +10,21 @@ import numpy as np
 from emotion.acoustic.descriptors import describe
 from emotion.acoustic.sliding import check_window
 from emotion.acoustic.statistics import POOLED_FRAMES, Layout, frame_terms, window_statistics
-from emotion.audio.source import AudioSource
+from emotion.audio.source import AudioSource, read_waveform
 from emotion.features.windows import window_width
 from emotion.frontend.kaldi_pitch import low_band_level
-from emotion.frontend.source import read_waveform
 from emotion.frontend.voice_activity import speech_frames
-from emotion.frontend.waveform import BLOCK_FRAMES, FIRST_CENTRE_SECONDS, FRAME_RATE, Waveform
+from emotion.frontend.waveform import (
+    BLOCK_FRAMES,
+    FIRST_CENTRE_SECONDS,
+    FRAME_RATE,
+    Block,
+    Waveform,
+)
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.stream import Stream, timed_chunks
+from framescore.threads import map_ahead
 
 RATE = FRAME_RATE / POOLED_FRAMES
 START_SECONDS = FIRST_CENTRE_SECONDS + (POOLED_FRAMES - 1) / (2 * FRAME_RATE)
@@ -54,8 +60,12 @@ class AcousticStatistics(AudioSource):
 
 
 def _block_terms(waveform: Waveform) -> Iterator[tuple[Layout, np.ndarray]]:
-    level, speech, done = low_band_level(waveform), speech_frames(waveform), 0
-    for block in waveform.blocks():
-        groups = describe(block, level, speech[done - block.kept.start :][: block.frames])
-        done += block.kept.stop - block.kept.start
-        yield Layout.of(groups), frame_terms(groups)[block.kept]
+    level, speech = low_band_level(waveform), speech_frames(waveform)
+
+    def terms(numbered: tuple[int, Block]) -> tuple[Layout, np.ndarray]:
+        number, block = numbered
+        own_speech = speech[number * BLOCK_FRAMES - block.kept.start :][: block.frames]
+        groups = describe(block, level, own_speech)
+        return Layout.of(groups), frame_terms(groups)[block.kept]
+
+    return map_ahead(terms, enumerate(waveform.blocks()))

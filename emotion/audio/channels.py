@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from framescore.files import file_version
 from framescore.media.sound import decode, probe
 
 # Two microphones on one talker pass; a call with 10 dB between talker and echo correlates at 0.6.
@@ -24,12 +25,11 @@ def voice_channels(path: Path) -> tuple[int, ...]:
     """
     if probe(path).channels == 1:
         return (0,)
-    status = path.stat()
-    return _compare(path.absolute(), status.st_size, status.st_mtime_ns)
+    return _compare(path, file_version(path))
 
 
 @lru_cache(2**16)
-def _compare(path: Path, *_version: int) -> tuple[int, ...]:
+def _compare(path: Path, _version: str) -> tuple[int, ...]:
     info = probe(path)
     scatter, size = np.zeros((info.channels, info.channels)), round(_FRAME_SECONDS * info.rate)
     parts = []

@@ -1,21 +1,24 @@
 """One person's sound from the manifest's ``audio`` role."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
 from emotion.audio import speech
 from emotion.audio.channels import voice_channels
+from emotion.frontend.waveform import RATE_HZ, Waveform
 from framescore.chunks import with_margins
 from framescore.errors import InputError
 from framescore.media.sample_rate import resample_chunks
 from framescore.media.sound import channel_index, decode, probe
 from framescore.recordings.recording import Recording
+from framescore.recordings.reuse import reused
 from framescore.recordings.source import NO_SPEECH_SECONDS, Source
 from framescore.role_files import Excerpt, RoleFile
 from framescore.stream import Stream, stretches
+from framescore.threads import map_ahead
 
 _PAUSE_BLOCK_STEPS = 150
 
@@ -38,7 +41,7 @@ class AudioSource(Source):
         return [recording.part("audio", str(channel)) for channel in range(channels)]
 
     def pauses(self) -> Source:
-        return Pauses()
+        return _PAUSES
 
 
 @dataclass(frozen=True)
@@ -52,21 +55,40 @@ class Pauses(AudioSource):
     reads_in_threads = True
 
     def read(self, recording: Recording) -> Iterator[Stream]:
-        sound, step = read_audio(recording.files["audio"], speech.RATE_HZ), speech.STEP_SAMPLES
-        blocks = with_margins(sound, _PAUSE_BLOCK_STEPS * step, speech.REACH_STEPS * step)
-        silent = ~np.fromiter(
-            chain.from_iterable(
-                speech.holds_speech(samples)[kept.start // step :][:_PAUSE_BLOCK_STEPS]
-                for samples, kept in blocks
-            ),
-            bool,
-        )
+        with read_waveform(recording) as waveform:
+            step = speech.STEP_SAMPLES
+            reach, block = speech.REACH_STEPS * step, _PAUSE_BLOCK_STEPS * step
+            blocks = with_margins(waveform.chunks(), block, reach)
+            silent = ~np.concatenate(list(map_ahead(_speech_in_block, blocks)))
         seconds = np.zeros((len(silent), 1), np.float32)
         for first, stop in stretches(silent):
             seconds[first:stop] = (stop - first) / float(speech.STEP_RATE)
         if silent.all():
             seconds[:] = NO_SPEECH_SECONDS
         yield Stream(seconds, speech.STEP_RATE, names=speech.PAUSE_NAMES)
+
+
+_PAUSES = Pauses()
+
+
+def _speech_in_block(block: tuple[np.ndarray, slice]) -> np.ndarray:
+    samples, kept = block
+    return speech.holds_speech(samples)[kept.start // speech.STEP_SAMPLES :][:_PAUSE_BLOCK_STEPS]
+
+
+def read_waveform(recording: Recording, degradation: int = 0) -> AbstractContextManager[Waveform]:
+    """A recording's audio at 8 kHz, decoded once for the sources that are read together."""
+    file = recording.files["audio"]
+
+    def decoded() -> Waveform:
+        chunks = read_audio(file, RATE_HZ)
+        if degradation:
+            from emotion.audio.degradation import degrade  # slow to import, and only for training
+
+            chunks = degrade(chunks, RATE_HZ, degradation)
+        return Waveform(chunks, file.path)
+
+    return reused(("waveform", repr(file), degradation), decoded)
 
 
 def read_audio(file: RoleFile, rate: int) -> Iterator[np.ndarray]:

@@ -9,8 +9,9 @@ from functools import cache
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from framescore.kernels import kernel
 
 WAVELENGTHS_PX = (4, 8, 16)
 ORIENTATIONS = 6
@@ -48,7 +49,7 @@ def _half_kernels(wavelength_px: int) -> tuple[NDArray[np.float32], NDArray[np.f
     return waves.real.astype(np.float32), waves.imag.astype(np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _correlate(
     source: NDArray[np.float32], step: int, taps: NDArray[np.float32], sign: float
 ) -> NDArray[np.float32]:
@@ -77,7 +78,7 @@ def _correlate(
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _filter_one_wavelength(
     padded: NDArray[np.float32],
     cosines: NDArray[np.float32],

@@ -7,10 +7,10 @@ from itertools import chain
 from typing import TypeVar
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from emotion.features.gabor import FILTERS, gabor_magnitudes
+from framescore.kernels import kernel
 
 BLOCKS = 4  # a side
 PLANES = 3  # x-y, x-t, y-t
@@ -105,7 +105,7 @@ def _sketch_plan(length: int, size: int) -> tuple[NDArray[np.uint32], NDArray[np
     return outputs.astype(np.uint32), random.choice([-1, 1], length).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _scatter(
     values: NDArray[np.float32],
     outputs: NDArray[np.uint32],
@@ -116,7 +116,7 @@ def _scatter(
         out[outputs[i]] += signs[i] * values[i]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _root_shares(counts: NDArray[np.int32]) -> NDArray[np.float32]:
     out = np.empty(counts.shape, np.float32)
     for row in range(len(counts)):
@@ -129,7 +129,7 @@ def _root_shares(counts: NDArray[np.int32]) -> NDArray[np.float32]:
     return out
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _ring_patterns(
     first: NDArray[np.int16],
     middle: NDArray[np.int16],
@@ -155,7 +155,7 @@ def _ring_patterns(
         )
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _count_patterns(
     before: NDArray[np.int16],
     now: NDArray[np.int16],

@@ -1,7 +1,8 @@
 """What the pitch trackers share: decimation, and the terms of the normalised cross-correlation."""
 
-import numba
 import numpy as np
+
+from framescore.kernels import kernel
 
 # Samples of the window taken on each pass over the lags; they stay in registers.
 UNROLL = 10
@@ -9,7 +10,7 @@ UNROLL = 10
 ROUNDING_SHARE = 1e-5
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def decimate(samples: np.ndarray, taps: np.ndarray, factor: int) -> np.ndarray:
     """Filter with odd-length centred ``taps`` and keep every ``factor``-th sample.
 
@@ -34,7 +35,7 @@ def decimate(samples: np.ndarray, taps: np.ndarray, factor: int) -> np.ndarray:
     return out
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def correlation_terms(
     samples: np.ndarray, hop: int, frames: int, window: int, first_lag: int, lags: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from emotion.frontend.waveform import RATE_HZ, Block, Waveform
 from framescore.errors import InputError
 from framescore.media.sample_rate import resample_chunks
 from framescore.media.sound_checks import check_rate, check_samples
+from framescore.threads import map_ahead
 
 NAMES = (
     *(f"mel_{band}" for band in range(BANDS)),
@@ -65,14 +66,17 @@ def pitch(samples: np.ndarray, rate: int) -> np.ndarray:
 def front_end_chunks(waveform: Waveform) -> Iterator[np.ndarray]:
     """Yield consecutive float32 ``(frames, 37)`` chunks, in bounded memory."""
     level = low_band_level(waveform)
-    for block in waveform.blocks():
+
+    def features(block: Block) -> np.ndarray:
         f0_hz, nccf = track_kaldi_pitch(block, level)
         rapt_f0_hz, _ = track_rapt(block, level)
         tracks = np.column_stack(
             [f0_hz, voicing_probability(nccf), rapt_f0_hz, kaldi_pitch_features(f0_hz, nccf)]
         )
         columns = [filter_bank(block), tracks[block.kept], frequency_variation(block, level)]
-        yield np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=np.float32))
+        return np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=np.float32))
+
+    return map_ahead(features, waveform.blocks())
 
 
 def pitch_chunks(

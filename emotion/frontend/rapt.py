@@ -2,13 +2,12 @@
 
 import math
 
-import numba
 import numpy as np
-from scipy.signal import firwin
 
 from emotion.frontend.correlation import correlation_terms, decimate, normalise
 from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, Block, tiles
 from emotion.frontend.waveform import WINDOW as FRAME_WINDOW
+from framescore.kernels import kernel
 
 LOWEST_HZ, HIGHEST_HZ = 50, 550
 SHORTEST_LAG, LONGEST_LAG = RATE_HZ / HIGHEST_HZ, RATE_HZ / LOWEST_HZ
@@ -34,7 +33,8 @@ SPECTRUM_GAP_FRAMES = 2
 LPC_ORDER = 10
 PRE_EMPHASIS = 0.4
 
-_LOW_PASS = firwin(41, 1 / FACTOR, window="hann").astype(np.float32)
+_SINC = np.sinc(np.arange(-20, 21) / FACTOR) * np.hanning(41)
+_LOW_PASS = (_SINC / _SINC.sum()).astype(np.float32)
 _HANN = np.hanning(SPECTRUM_WINDOW + 2)[1:-1].astype(np.float32)
 
 
@@ -85,14 +85,14 @@ def _at_frame_centres(f0_hz: np.ndarray, nccf: np.ndarray) -> tuple[np.ndarray, 
     return f0_hz + share * (next_hz - f0_hz), nccf + share * (nccf[following] - nccf)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@kernel(error_model="numpy", inline="always")
 def _vertex(before: float, peak: float, after: float) -> tuple[float, float]:
     """Offset and height of the parabola through a peak and its two neighbours."""
     offset = 0.5 * (before - after) / (before - 2.0 * peak + after)
     return offset, peak - 0.25 * (before - after) * offset
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _find_candidates(
     coarse: np.ndarray, fine: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -155,7 +155,7 @@ def _switch_costs(samples: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndar
     return base + 0.5 / rise, base + 0.5 * rise
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _short_time_spectra(
     samples: np.ndarray, frames: int, window: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -201,7 +201,7 @@ def _linear_prediction(autocorrelation: np.ndarray) -> tuple[np.ndarray, np.ndar
     return predictor, residual
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _choose_candidates(
     lags: np.ndarray, peaks: np.ndarray, counts: np.ndarray, onset: np.ndarray, offset: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

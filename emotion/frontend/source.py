@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emotion.audio.degradation import degrade
-from emotion.audio.source import AudioSource, read_audio
+from emotion.audio.source import AudioSource, read_waveform
 from emotion.frontend.features import NAMES, front_end_chunks
 from emotion.frontend.level import subtract_level
 from emotion.frontend.voice_activity import speech_frames
@@ -16,9 +15,7 @@ from emotion.frontend.waveform import (
     BLOCK_FRAMES,
     FIRST_CENTRE_SECONDS,
     FRAME_RATE,
-    RATE_HZ,
     SPOOL_MEMORY_BYTES,
-    Waveform,
 )
 from framescore.files import write_spool
 from framescore.progress import track
@@ -67,13 +64,6 @@ class VoiceActivity(AudioSource):
         with read_waveform(recording) as waveform:
             speech = speech_frames(waveform)
         return timed_chunks([speech[:, None]], FRAME_RATE, FIRST_CENTRE_SECONDS, ("speech",))
-
-
-def read_waveform(recording: Recording, degradation: int = 0) -> Waveform:
-    """Decode a recording's audio to 8 kHz. Use the result as a context manager."""
-    file = recording.files["audio"]
-    chunks = read_audio(file, RATE_HZ)
-    return Waveform(degrade(chunks, RATE_HZ, degradation) if degradation else chunks, file.path)
 
 
 def subtract_side_mean(chunks: Iterable[np.ndarray], speech: np.ndarray) -> Iterator[np.ndarray]:

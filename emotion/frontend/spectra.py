@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-import numba
 import numpy as np
 import scipy.fft
 import scipy.sparse
 
 from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, WINDOW, Block, tiles
+from framescore.kernels import kernel
 
 FFT_SIZE = 256
 BINS = FFT_SIZE // 2 + 1
@@ -104,7 +104,7 @@ def _power_spectra(samples: np.ndarray, frames: slice, window: np.ndarray) -> It
         yield _power_by_bin(scipy.fft.rfft(_windowed(samples[first * HOP :], count, window)))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _windowed(samples: np.ndarray, frames: int, window: np.ndarray) -> np.ndarray:
     out = np.zeros((frames, FFT_SIZE), np.float32)
     for frame in range(frames):
@@ -114,7 +114,7 @@ def _windowed(samples: np.ndarray, frames: int, window: np.ndarray) -> np.ndarra
     return out
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _power_by_bin(spectra: np.ndarray) -> np.ndarray:
     power = np.empty((BINS, len(spectra)), np.float32)
     for index in range(BINS):
@@ -124,14 +124,14 @@ def _power_by_bin(spectra: np.ndarray) -> np.ndarray:
     return power
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _between_bins(spectra: np.ndarray, tap: tuple[np.uintp, float], frame: int) -> float:
     below, share = tap
     low, high = spectra[below, frame], spectra[below + np.uintp(1), frame]
     return low + share * (high - low)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _similarities(
     earlier: np.ndarray,
     later: np.ndarray,

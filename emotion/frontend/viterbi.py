@@ -5,8 +5,9 @@ With ``height[j] = total[j] / jump_cost + j^2``, reaching state i from j costs
 one line a state, as in the distance transform of Felzenszwalb and Huttenlocher.
 """
 
-import numba
 import numpy as np
+
+from framescore.kernels import kernel
 
 
 class JumpViterbi:
@@ -30,13 +31,13 @@ class JumpViterbi:
         return _trace_back(self._came_from[: self._done], last)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def _first_win(rise: float, distance: int | np.int32, states: int) -> np.int32:
     """The first state that is cheaper to reach from a line than from one ``distance`` before it."""
     return np.int32(min(max(rise / (2.0 * distance) + 1, 0.0), states))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _advance(costs: np.ndarray, scale: float, heights: np.ndarray, came_from: np.ndarray) -> None:
     # Counters are unsigned to spare the check for negative indices.
     one = np.uintp(1)
@@ -82,7 +83,7 @@ def _advance(costs: np.ndarray, scale: float, heights: np.ndarray, came_from: np
             heights[state] = inherited[state] + slope + scale * costs[frame, state]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _trace_back(came_from: np.ndarray, last: int) -> np.ndarray:
     path = np.empty(len(came_from), np.intp)
     for frame in range(len(path) - 1, -1, -1):

@@ -84,6 +84,11 @@ class Waveform:
     def __exit__(self, *exception: object) -> None:
         self._spool.close()
 
+    def chunks(self) -> Iterator[np.ndarray]:
+        """Yield all the samples, in order."""
+        for start in range(0, self.length, step := BLOCK_FRAMES * HOP):
+            yield self._read(start, min(start + step, self.length))
+
     def blocks(self, margin_frames: int = MARGIN_FRAMES) -> Iterator[Block]:
         """Yield blocks whose kept frames cover the recording once, in order."""
         for own_first in range(0, self.frames, BLOCK_FRAMES):
@@ -103,6 +108,7 @@ class Waveform:
         before, after = max(-start, 0), min(self.length, stop) - start
         self._spool.seek((start + before) * _SAMPLE_BYTES)
         self._spool.readinto(samples[before:after].data)
-        samples[:before] = samples[before : before + WINDOW].mean(dtype=np.float64)
-        samples[after:] = samples[after - WINDOW : after].mean(dtype=np.float64)
+        if before or after < len(samples):
+            samples[:before] = samples[before : before + WINDOW].mean(dtype=np.float64)
+            samples[after:] = samples[after - WINDOW : after].mean(dtype=np.float64)
         return samples

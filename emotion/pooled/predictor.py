@@ -1,8 +1,9 @@
 """A network that rates each frame and says how much it counts, and the mean of that in a window."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,14 +16,24 @@ from emotion.bottleneck.stacked import BottleneckNetwork
 from emotion.ratings import Ratings
 from framescore.chunks import with_margins
 from framescore.errors import InputError
-from framescore.predictors.base import PAUSES, Predictor
+from framescore.mapped import release_pages
+from framescore.predictors.base import Predictor
 from framescore.predictors.projection import Projection
-from framescore.recordings.source import NO_SPEECH_SECONDS, Source
+from framescore.recordings.source import Source
 from framescore.stream import Stream, frames_in
 
 _CHUNK_FRAMES = 2000
 # In a longer pause the window would hold little speech.
 _LONGEST_PAUSE_SECONDS = 1.0
+
+
+class _Piece(NamedTuple):
+    """Rows of one ``recording`` of a batch. Those not ``kept`` are margins."""
+
+    recording: int
+    rows: Tensor
+    kept: slice
+    missing: Tensor
 
 
 class PooledPredictor(Predictor):
@@ -78,25 +89,41 @@ class PooledPredictor(Predictor):
         return torch.cat([outputs[:, :-1], outputs[:, -1:].sigmoid()], dim=1)
 
     def infer(self, inputs: Mapping[str, Stream]) -> Stream:
-        features, parts = inputs["features"], []
+        return self.infer_batch([inputs])[0]
+
+    def infer_batch(self, batch: Sequence[Mapping[str, Stream]]) -> list[Stream]:
+        streams = [inputs["features"] for inputs in batch]
+        pieces = (piece for n, stream in enumerate(streams) for piece in self._pieces(n, stream))
+        outputs: list[list[Tensor]] = [[] for _ in streams]
+        while some := list(islice(pieces, len(streams))):
+            lengths = [len(piece.rows) for piece in some]
+            rows = torch.cat([piece.rows for piece in some]).to(self.device, self.dtype)
+            numbers = torch.repeat_interleave(torch.tensor(lengths)).to(self.device)
+            for piece, own in zip(some, self.run(rows, numbers).cpu().split(lengths), strict=True):
+                kept = own[piece.kept].masked_fill(piece.missing, math.nan)
+                outputs[piece.recording].append(kept)
+        return [self._pooled(torch.cat(own), s) for own, s in zip(outputs, streams, strict=True)]
+
+    def _pieces(self, recording: int, features: Stream) -> Iterator[_Piece]:
         for frames, kept in with_margins([features.values], _CHUNK_FRAMES, REACH):
-            rows = self.rows(frames).to(self.device, self.dtype)
-            outputs = self.run(rows, rows.new_zeros(len(rows), dtype=torch.long))
-            parts.append(outputs[kept.start // self.step : -(-kept.stop // self.step)].cpu())
-        weighted = torch.cat(parts).double().numpy()
+            missing = ~np.isfinite(frames[kept][:: self.step]).all(axis=1, keepdims=True)
+            own = slice(kept.start // self.step, -(-kept.stop // self.step))
+            yield _Piece(recording, self.rows(frames), own, torch.from_numpy(missing))
+            release_pages(features.values)
+
+    def _pooled(self, outputs: Tensor, features: Stream) -> Stream:
+        """Scores from `forward`'s outputs for a whole recording, NaN where it has gaps."""
+        weighted = outputs.double().numpy()
         weighted[:, :-1] *= weighted[:, -1:]
-        weighted[np.isnan(weighted).any(axis=1)] = 0
+        weighted[missing := np.isnan(weighted).any(axis=1)] = 0
         rate = features.rate / self.step
         window = np.hanning(frames_in(self.window_seconds / 2, rate) * 2 + 3)[1:-1]
         sums = convolve1d(weighted, window, axis=0, mode="constant")
-        sums[(sums[:, -1] == 0) | ~features.valid[:: self.step]] = np.nan
+        sums[(sums[:, -1] == 0) | missing] = np.nan
         mean, scale = self.scale.mean.cpu().numpy(), self.scale.scale.cpu().numpy()
         values = sums[:, :-1] / sums[:, -1:] / np.where(scale, scale, np.inf) + mean
         return Stream(values, rate, features.start, self.target.names)
 
-    def predict(self, inputs: Mapping[str, Any], detail: bool = False) -> Stream:
+    def is_unscored(self, pause_seconds: np.ndarray) -> np.ndarray:
         """It rates speech alone, however long the pauses that were rated in training."""
-        if pauses := inputs.get(PAUSES):
-            seconds = np.where(pauses.values > _LONGEST_PAUSE_SECONDS, NO_SPEECH_SECONDS, 0)
-            inputs = {**inputs, PAUSES: replace(pauses, values=seconds)}
-        return super().predict(inputs, detail)
+        return pause_seconds > _LONGEST_PAUSE_SECONDS

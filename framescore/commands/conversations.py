@@ -3,14 +3,13 @@
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from framescore.errors import InputError
 from framescore.names import stem_and_suffix
 from framescore.predictors.base import Predictor, nearest_values
 from framescore.recordings.recording import Recording
@@ -29,7 +28,7 @@ class SharedOutputs:
         options: Those of `score`, with ``turns`` as a suffix and ``threshold`` filled in.
 
     Attributes:
-        writers: By path, what writes it from each person's scores by id.
+        writers: By path, what writes it, given that path and each person's ``scores`` by id.
     """
 
     def __init__(
@@ -40,12 +39,10 @@ class SharedOutputs:
         options: Namespace,
     ) -> None:
         self._model, self._options = model, options
-        self.writers: dict[Path, Callable[[Path, Scores], None]] = {}
+        self.writers: dict[Path, Callable[..., None]] = {}
         self._taken = {person.id.casefold() for person in people}
-        filmed = _grouped(people, lambda r: "video" in r.files and r.files["video"].path)
-        if options.preview and not filmed:
-            raise InputError("`--preview` needs a video to draw on.")
-        own_rows = _grouped(rows, lambda r: "video" in r.files and r.files["video"].path)
+        filmed = _grouped(people, _video_path)
+        own_rows = _grouped(rows, _video_path)
         for path, sharing in filmed.items():
             name = own_rows[path][0].id if len(own_rows[path]) == 1 else stem_and_suffix(path)[0]
             if any(map(self._is_found, sharing)):
@@ -87,9 +84,7 @@ class SharedOutputs:
         from framescore.media.preview import thumbnails
 
         pictures: dict[str, np.ndarray | None] = {}
-        for sharing in _grouped(
-            people, lambda r: "video" in r.files and r.files["video"].path
-        ).values():
+        for sharing in _grouped(people, _video_path).values():
             pictures.update(
                 zip(
                     (p.id for p in sharing),
@@ -121,6 +116,34 @@ class SharedOutputs:
         return video, overlays
 
 
+def scored_together(rows: Sequence[Recording], by_conversation: bool) -> list[list[Recording]]:
+    """Divide rows so that those which share a slow file or a `SharedOutputs` name stay together.
+
+    Args:
+        by_conversation: Whether the files about a whole conversation are wanted.
+    """
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and only for manifests
+
+    keys: dict[str, set] = {row.id: {row.id.casefold()} for row in rows}
+    for row in rows:
+        keys[row.id] |= {file.path for file in row.files.values() if role_of(file.role).is_slow}
+    for path, sharing in _grouped(rows, _video_path).items():
+        if len(sharing) > 1:
+            keys[sharing[0].id].add(stem_and_suffix(path)[0].casefold())
+    for name, together in _conversations(rows, rows) if by_conversation else ():
+        for row in together:
+            keys[row.id].add(name.casefold())
+    linked = DisjointSet(key for own in keys.values() for key in own)
+    for row in rows:
+        for key in keys[row.id]:
+            linked.merge(row.id.casefold(), key)
+    return list(_grouped(rows, lambda row: linked[row.id.casefold()]).values())
+
+
+def _video_path(recording: Recording) -> Path | None:
+    return recording.files["video"].path if "video" in recording.files else None
+
+
 def media_of(people: Iterable[Recording]) -> list:
     """Their video and sound files, each once, with the videos first."""
     files = {f.path: f for person in people for f in person.files.values() if role_of(f.role).probe}
@@ -147,18 +170,18 @@ def _conversations(
             yield re.sub(r"[^\w .-]|^\.", "_", group), members[group]
             continue
         ids = {row.id for row in own}
-        by_row = _grouped(members[group], lambda p, ids=ids: _row_of(p.id, ids))  # type: ignore[misc]
+        by_row = _grouped(members[group], lambda p, ids=ids: row_of(p.id, ids))  # type: ignore[misc]
         yield from by_row.items()
 
 
-def _row_of(part: str, rows: set[str]) -> str:
+def row_of(part: str, rows: Container[str]) -> str:
     """The row that a part came from: `Recording.part` adds to its id."""
     while part not in rows:
         part = part.rpartition("_")[0]
     return part
 
 
-def _write_boxes(person: Recording, path: Path, _scores: Scores) -> None:
+def _write_boxes(person: Recording, path: Path, scores: Scores) -> None:
     from framescore.media.faces import write_boxes
 
     write_boxes(path, person.files["video"].path)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from framescore.errors import InputError, listing
 from framescore.names import stem_and_suffix
-from framescore.recordings.manifest import read_manifest
 from framescore.recordings.recording import Recording
 from framescore.registry import is_role
 from framescore.role_files import Layout, RoleFile
@@ -89,6 +88,8 @@ def named_recordings(
     if bool(files) == bool(manifest):
         raise InputError("Give either files or `--manifest`.")
     if manifest:
+        from framescore.recordings.manifest import read_manifest  # imports pandas
+
         return read_manifest(manifest)
     splits = [file.partition("=") for file in files]
     roles = [(name, path) for name, equals, path in splits if equals and is_role(name)]

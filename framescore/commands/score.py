@@ -1,34 +1,50 @@
 """`score`: from a checkpoint and raw files to score files, with no config and no labels."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
-from framescore.commands.conversations import SharedOutputs, media_of
+import torch
+from filelock import FileLock
+
+from framescore.commands.archives import Archive, Job, as_jobs
+from framescore.commands.conversations import scored_together
 from framescore.commands.inputs import (
     TABLE_HELP,
     TableOptions,
     named_recordings,
-    protect,
     require_distinct,
 )
-from framescore.errors import InputError
-from framescore.evaluation.metrics import format_share
-from framescore.evaluation.score_files import write_scores
-from framescore.evaluation.segment_table import TABLE_FILE, add_scored
-from framescore.predictors.scoring import as_predictor, require_roles, score_turns, turns_in
+from framescore.commands.score_jobs import SUMMARY_FILE, JobReport, JobScorer
+from framescore.distributed import Launch
+from framescore.errors import InputError, listing
+from framescore.evaluation.segment_table import write_rows
+from framescore.files import PARTIAL_PREFIX, remove_partial_files
+from framescore.predictors.base import Predictor
+from framescore.predictors.scoring import as_predictor, require_inputs, require_roles
 from framescore.predictors.turns import TurnFiles
-from framescore.recordings.recording import Recording
+from framescore.processes import in_processes
+from framescore.progress import track
 from framescore.shipped import choices
+from framescore.threads import cores, limit_cores
 
 _TURN_FORMATS = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
+# Short files go to a worker, and through a GPU, in batches of up to this many and this size.
+_BATCH_JOBS, _BATCH_BYTES = 32, 2**20
+_MOST_GPU_WORKERS = 8  # each holds its own copy of the model there
+_FAULTS_SHOWN = 5
 
 
-def run(command: str, args: list[str]) -> None:
+def _parser(command: str) -> ArgumentParser:
     parser = ArgumentParser(
         prog=f"framescore {command}", description=f"Score raw files. {choices()}", epilog=TABLE_HELP
     )
     parser.add_argument("model", nargs="?", help="a name from `framescore models`, or a model.ckpt")
-    parser.add_argument("files", nargs="*", help="FILE... or, for one recording, ROLE=FILE...")
+    parser.add_argument("files", nargs="*", help="FILE|FOLDER..., or one recording's ROLE=FILE...")
     parser.add_argument("--manifest", help="score every row of a manifest")
     parser.add_argument("--out", type=Path, help="the folder for the score files")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
@@ -43,14 +59,55 @@ def run(command: str, args: list[str]) -> None:
     parser.add_argument("--plot", action="store_true", help="also draw each score file as a PNG")
     parser.add_argument("--preview", action="store_true", help="also draw scores on each video")
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
-    tables, args = TableOptions.take(args)
-    options = parser.parse_intermixed_args(args)
+    return parser
 
+
+def run(command: str, args: list[str]) -> None:
+    tables, args = TableOptions.take(args)
+    options = _parser(command).parse_intermixed_args(args)
     if not (options.model and (options.files or options.manifest) and options.out):
-        raise InputError(f"Expected `score MODEL FILE... --out DIR`. {choices()}")
-    model = as_predictor(options.model)
+        raise InputError(f"Expected `score MODEL FILE|FOLDER... --out DIR`. {choices()}")
+    model, launch = as_predictor(options.model), Launch.from_environment()
+    _settle(options, model, launch)
+    found, protected = _find_jobs(options, model)
+
+    def jobs() -> Iterator[Job]:
+        for job in found:
+            rows = (row.with_layouts(model.layouts(), hints=True) for row in job.rows)
+            yield replace(job, rows=tables.apply(rows))
+
+    names = (row.id for job in found for row in job.rows)
+    segments = options.segments and TurnFiles(options.segments, options.tier, names)
+    scorer, total = JobScorer(model, options, segments, protected), 0
+    scorer.protect([options.out / SUMMARY_FILE], overwrite=True)
+    for job in track(found, "Listing"):
+        scorer.check(job)
+        total += 1
+    if launch.sharing_cores > 1:
+        limit_cores(max(1, cores() // launch.sharing_cores))
+    own = range(launch.rank, total, launch.world_size)
+    if options.overwrite:
+        scorer.run = scorer.receipts.begin_run(f"{scorer.method}-{launch.rank}")
+    with closing(_score_all(scorer, islice(jobs(), own.start, None, own.step))) as reports:
+        faults, fault_count = _show(reports, len(own))
+    if isinstance(found, Archive) and found.ignored and not launch.rank:
+        kinds = listing(f"{count:,} {suffix}" for suffix, count in found.ignored.most_common())
+        print(f"Left out, as no {found.role} files: {kinds}")
+    if model.target.metric == "ccc":
+        _write_summary(scorer)
+    launch.wait_for_all()
+    scorer.receipts.end_run(f"{scorer.method}-{launch.rank}")
+    if faults:
+        count = f"{fault_count:,} of {len(own):,} inputs could not be scored:\n" * (len(own) > 1)
+        raise InputError(count + "\n".join(faults) + "\n..." * (fault_count > len(faults)))
+
+
+def _settle(options: Namespace, model: Predictor, launch: Launch) -> None:
+    """Refuse options that do not suit the model, and fill in what they leave open."""
     if options.turns and model.target.metric != "auc":
         raise InputError(f"{options.model}: `--turns` needs a model of speaking.")
+    if options.segments and model.target.metric != "ccc":
+        raise InputError("Segments can be given only to a model of ratings.")
     if options.threshold is not None and not options.turns:
         raise InputError("`--threshold` applies to `--turns`.")
     if options.tier and not options.segments:
@@ -58,62 +115,99 @@ def run(command: str, args: list[str]) -> None:
     options.turns = _TURN_FORMATS.get(options.turns)
     if options.threshold is None and model.target.metric == "auc":
         options.threshold = model.threshold
+    if options.device == "cuda" and (gpus := torch.cuda.device_count()):
+        options.device = f"cuda:{launch.local_rank % gpus}"
     try:
-        model.to(options.device)
+        torch.empty(0, device=options.device)
     except (RuntimeError, AssertionError):
         raise InputError(f"`--device {options.device}` is not here. Use cpu.") from None
-    for source in model.sources.values():
-        source.use_device(options.device)
+
+
+def _find_jobs(options: Namespace, model: Predictor) -> tuple[Iterable[Job], set[Path]]:
+    """The jobs, which can be gone through again, and the inputs that results must not replace."""
     role = model.main_roles[0] if len(model.main_roles) == 1 else None
-    recordings = named_recordings(options.files, options.manifest, role)
-    require_roles(model, [] if options.manifest else list(recordings[0].files))
-    rows = tables.apply(r.with_layouts(model.layouts(), hints=True) for r in recordings)
-    parts = turns_in(model, rows, options.segments and TurnFiles(options.segments, options.tier))
-    require_distinct(recordings := [part.recording for part in parts])
-    shared, kept = SharedOutputs(model, rows, recordings, options), {}
-    outputs = [_outputs(recording, options) for recording in recordings]
-    inputs = [file.path for recording in recordings for file in recording.files.values()]
-    inputs.append(Path(options.manifest or options.model))
+    paths = list(map(Path, options.files))
+    protected = {*paths, Path(options.manifest or options.model)}
     if options.segments:
-        inputs += [options.segments, *options.segments.glob("*")]
-    table = options.out / "summary" / TABLE_FILE
-    protect([table], inputs, overwrite=True)
-    written = [path for paths in outputs for path in paths.values()]
-    protect([*written, *shared.writers], inputs, options.overwrite)
-
-    means: list[dict] = []
-    for part, paths, scores in zip(parts, outputs, score_turns(model, parts), strict=True):
-        recording = part.recording
-        means += part.rows(scores, model.target.names)
-        write_scores(paths["scores"], scores, model.target.names)
-        if "turns" in paths:
-            tier = {model.target.names[0]: scores}
-            model.target.write_turns(paths["turns"], tier, options.threshold, media_of([recording]))
-        if "plot" in paths and scores is not None:
-            from framescore.evaluation.plots import save_score_plot  # a slow import
-
-            save_score_plot(paths["plot"], recording.id, scores)
-        share = scores.valid.mean() if scores else 0
-        lack = "too little speech alone" if part.speaker else "its inputs are missing"
-        reason = lack if scores is None else scores.reason
-        print(
-            f"{paths['scores']}: {format_share(share)} scored"
-            + f" ({reason})" * bool(reason and share < 1)
+        protected |= {options.segments, *options.segments.rglob("*")}
+    jobs: Iterable[Job]
+    if role and not options.manifest and any(map(Path.is_dir, paths)):
+        jobs = Archive(paths, role, options.out)
+        if not (rows := list(next((job.rows for job in jobs if job.rows), ()))):
+            raise InputError(f"{listing(paths)}: no {role} files ({listing(jobs.suffixes)}).")
+    else:
+        rows = named_recordings(options.files, options.manifest, role)
+        require_roles(model, [] if options.manifest else list(rows[0].files))
+        require_distinct(rows)
+        protected |= {file.path for row in rows for file in row.files.values()}
+        joint = bool(options.turns or options.plot or options.preview)
+        jobs = list(
+            as_jobs(scored_together(rows, joint) if options.manifest else [[r] for r in rows])
         )
-        if shared.writers:
-            kept[recording.id] = scores
-    if model.target.metric == "ccc" and means:
-        add_scored(table, means, [recording.id for recording in recordings])
-        print(f"{table}: the mean of each {'segment' if options.segments else 'recording'}")
-    for path, write in shared.writers.items():
-        write(path, kept)
-        print(path)
+    require_inputs(model, rows)
+    if options.preview and not any("video" in row.files for row in rows):
+        raise InputError("`--preview` needs a video to draw on.")
+    return jobs, protected
 
 
-def _outputs(recording: Recording, options: Namespace) -> dict[str, Path]:
-    paths = {"scores": options.out / f"{recording.id}.csv"}
-    if options.turns:
-        paths["turns"] = options.out / "turns" / f"{recording.id}{options.turns}"
-    if options.plot:
-        paths["plot"] = options.out / f"{recording.id}.png"
-    return paths
+def _batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    batch, size = list[Job](), 0
+    for job in jobs:
+        own = job.size_bytes
+        if batch and (size + own > _BATCH_BYTES or len(batch) == _BATCH_JOBS):
+            yield batch
+            batch, size = [], 0
+        batch.append(job)
+        size += own
+    yield from filter(None, [batch])
+
+
+def _score_all(scorer: JobScorer, jobs: Iterable[Job]) -> Generator[JobReport, None, None]:
+    """Each job's report, from a worker process on each core if there is work for several."""
+    on_cpu, batches = scorer.options.device == "cpu", _batches(jobs)
+    first = list(islice(batches, cores() if on_cpu else min(cores(), _MOST_GPU_WORKERS)))
+    if len(first) < 2:
+        yield from chain.from_iterable(map(scorer, chain(first, batches)))
+        return
+    from joblib import cpu_count  # it knows a container's limit
+
+    count, crashed = min(len(first), cpu_count()), []
+    with closing(in_processes(scorer, chain(first, batches), count, on_cpu)) as results:
+        for batch, reports in results:
+            crashed += [[job] for job in batch if reports is None]
+            yield from reports or []
+    with closing(in_processes(scorer, crashed, 1, on_cpu)) as results:
+        for (job,), reports in results:
+            fault = "its process died, as from a decoder's crash or for lack of memory."
+            yield from reports or [JobReport(fault=f"{job.name}: {fault}")]
+
+
+def _show(reports: Iterable[JobReport], total: int) -> tuple[Sequence[str], int]:
+    """Print each report as it comes. Returns the first faults, and the number of them all."""
+    faults, fault_count, finished = list[str](), 0, 0
+    for number, report in enumerate(track(reports, "Scoring", total), 1):
+        finished += report.was_finished
+        for line in report.lines:
+            print(line.encode(errors="backslashreplace").decode())  # a name in another encoding
+        if not report.fault:
+            continue
+        fault_count += 1
+        faults += [report.fault] * (fault_count <= _FAULTS_SHOWN)
+        if number == _FAULTS_SHOWN and faults == [report.fault] * number:
+            raise InputError(report.fault)  # it names no file, so every job would meet it
+        if total > 1:
+            print(f"skipped: {report.fault}", file=sys.stderr)
+    if finished:
+        print(f"{finished:,} of {total:,} inputs had been scored already")
+    return faults, fault_count
+
+
+def _write_summary(scorer: JobScorer) -> None:
+    """Write the means of all that the folder holds. Of several ranks, the last has them all."""
+    if not scorer.receipts.folder.exists():
+        return
+    table = scorer.options.out / SUMMARY_FILE
+    with FileLock(scorer.receipts.folder / f"{PARTIAL_PREFIX}lock"):
+        remove_partial_files(table)
+        write_rows(table, scorer.receipts.means)
+    print(f"{table}: the mean of each {'segment' if scorer.segments else 'recording'}")

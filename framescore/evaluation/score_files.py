@@ -17,10 +17,15 @@ def write_scores(path: Path, scores: Stream | None, names: tuple[str, ...]) -> N
     with atomic(path) as temporary, temporary.open("wb") as file:
         file.write(",".join(("time", *names)).encode() + b"\n")
         if scores is not None:
-            columns = [scores.times.round(6), *scores.select(names).values.astype(np.float64).T]
-            arrays = [pa.array(column, from_pandas=True) for column in columns]
-            table = pa.table(arrays, ["time", *names])
+            columns = [scores.times.round(6), *scores.select(names).values.T]
+            table = pa.RecordBatch.from_arrays(list(map(_with_nulls, columns)), ["time", *names])
             csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+
+
+def _with_nulls(column: np.ndarray) -> pa.Array:
+    """NaN as null. `pa.array` would import pandas, which is slower than scoring a clip."""
+    buffers = np.packbits(~np.isnan(column), bitorder="little"), column.astype(np.float64)
+    return pa.Array.from_buffers(pa.float64(), len(column), list(map(pa.py_buffer, buffers)))
 
 
 def write_outcomes(folder: Path, outcomes: Iterable[Outcome], names: tuple[str, ...]) -> None:

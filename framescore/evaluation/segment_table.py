@@ -1,14 +1,14 @@
 """One table with a row for each clip or segment."""
 
+import csv
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-
-import pandas as pd
-from filelock import FileLock
+from typing import Any
 
 from framescore.evaluation.metrics import Outcome
-from framescore.files import PARTIAL_PREFIX, atomic
+from framescore.files import atomic
 from framescore.segments import Segments
 
 TABLE_FILE = "segments.csv"
@@ -34,23 +34,23 @@ def write_rated(path: Path, outcomes: Sequence[Outcome]) -> None:
                 )
                 row |= {name: score, f"{name}_rating": rating}
         table += rows.values()
-    if table:
-        _write(path, pd.DataFrame(table))
+    write_rows(path, lambda: table)
 
 
-def add_scored(path: Path, rows: Sequence[dict], ids: Sequence[str]) -> None:
-    """Add rows to a folder's table, in place of any earlier ones of these recordings."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f"{PARTIAL_PREFIX}lock")):  # several runs may share a folder
-        tables = [pd.DataFrame(rows)]
-        if path.exists():
-            earlier = pd.read_csv(path, converters={"id": str, "speaker": str})
-            tables.insert(0, earlier[~earlier["id"].isin(ids)])
-        _write(path, pd.concat([table for table in tables if len(table)] or tables))
+def write_rows(path: Path, rows: Callable[[], Iterable[dict]]) -> None:
+    """Write rows, if there are any. They are asked for twice, so that they need not be held."""
+    if not (columns := list({column: None for row in rows() for column in row})):
+        return
+    with (
+        atomic(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows())
 
 
-def _write(path: Path, table: pd.DataFrame) -> None:
-    with atomic(path) as temporary:
-        table.replace([-float("inf"), float("inf")], float("nan")).round(6).to_csv(
-            temporary, index=False
-        )
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):  # a spreadsheet would take these for the start of a formula
+        return "'" * value.startswith(("=", "+", "-", "@")) + value
+    return round(float(value), 6) if value is not None and math.isfinite(value) else None

@@ -8,9 +8,10 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-import numba
 import numpy as np
 from scipy.special import i0
+
+from framescore.kernels import kernel
 
 # About 70 dB of rejection, and flat to 93% of the lower rate's Nyquist frequency.
 ZERO_CROSSINGS = 32
@@ -60,7 +61,7 @@ def _phase_filters(up: int, down: int) -> np.ndarray:
     return (filters / filters.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _apply_filters(
     samples: np.ndarray, filters: np.ndarray, position: int, up: int, down: int, count: int
 ) -> np.ndarray:

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import av
@@ -14,6 +15,7 @@ import numpy as np
 import soundfile
 
 from framescore.errors import InputError
+from framescore.files import file_version
 from framescore.media.containers import open_container, packet_end
 from framescore.media.sound_checks import check_rate, check_samples, damaged, truncated
 from framescore.media.sound_length import is_cut_short, wav_overruns
@@ -42,6 +44,11 @@ class AudioInfo:
 
 def probe(path: Path) -> AudioInfo:
     """Read the sampling rate, channel count and duration without decoding the file."""
+    return _probe(path, _read_header(path), file_version(path))
+
+
+@lru_cache(maxsize=64)  # opening a compressed clip takes a tenth as long as scoring it
+def _probe(path: Path, *_version: object) -> AudioInfo:
     if _suits_libsndfile(path):
         with _open_sound_file(path) as file:
             info = AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)

@@ -62,6 +62,10 @@ class Predictor(StoredModel):
         """Unsmoothed scores for one recording, named as the target's, NaN where there is none."""
         raise NotImplementedError
 
+    def infer_batch(self, batch: Sequence[Mapping[str, Any]]) -> list[Stream]:
+        """`infer` for several recordings. Override it if short ones can share a call to a GPU."""
+        return [self.infer(inputs) for inputs in batch]
+
     def finish(self, raw: Stream) -> Stream:
         """From ``infer``'s scores to the final ones."""
         return median_filter(raw, self.median_seconds)
@@ -88,23 +92,45 @@ class Predictor(StoredModel):
 
     def score(self, example: Example, detail: bool = False) -> Stream | None:
         """One recording's final scores, or None if it lacks the inputs."""
-        inputs = self.inputs_of(example)
-        if (pauses := self.pauses_of(example)) is not None:
-            inputs[PAUSES] = pauses
+        inputs = self._all_inputs(example)
         return self.predict(inputs, detail) if self.can_score(inputs) else None
+
+    def score_batch(self, examples: Sequence[Example]) -> list[Stream | None]:
+        """`score` for several recordings, through `infer_batch`."""
+        everyone = dict(enumerate(map(self._all_inputs, examples)))
+        batch = {number: inputs for number, inputs in everyone.items() if self.can_score(inputs)}
+        with self._evaluating():
+            raw = self.infer_batch([_without_pauses(inputs) for inputs in batch.values()])
+            scores = {
+                number: self._limited(self.finish(own), inputs)
+                for (number, inputs), own in zip(batch.items(), raw, strict=True)
+            }
+        return list(map(scores.get, everyone))
 
     def predict(self, inputs: Mapping[str, Any], detail: bool = False) -> Stream:
         """Final scores from each source's output, with the reason for any that are missing."""
-        features = {name: item for name, item in inputs.items() if name != PAUSES}
+        features = _without_pauses(inputs)
         with self._evaluating():
             scores = self.infer_detail(features) if detail else self.finish(self.infer(features))
+        return self._limited(scores, inputs)
+
+    def is_unscored(self, pause_seconds: np.ndarray) -> np.ndarray:
+        """Whether frames in pauses of these lengths get no score."""
+        if self.longest_pause is None:
+            return pause_seconds >= NO_SPEECH_SECONDS / 2
+        return pause_seconds >= max(_SHORT_PAUSE_SECONDS, _PAUSE_FACTOR * self.longest_pause)
+
+    def _all_inputs(self, example: Example) -> dict[str, Any]:
+        pauses = self.pauses_of(example)
+        return self.inputs_of(example) | ({} if pauses is None else {PAUSES: pauses})
+
+    def _limited(self, scores: Stream, inputs: Mapping[str, Any]) -> Stream:
+        """Scores within training's range, and none in long pauses."""
         bounds = [self.ranges.get(name, (-math.inf, math.inf)) for name in scores.names]
         values = scores.values.clip(*np.transpose(bounds))
-        reasons = [getattr(item, "reason", "") for item in features.values()]
+        reasons = [getattr(item, "reason", "") for item in _without_pauses(inputs).values()]
         if PAUSES in inputs and len(inputs[PAUSES]):
-            seconds = nearest_values(inputs[PAUSES], scores)
-            limit = max(_SHORT_PAUSE_SECONDS, _PAUSE_FACTOR * (self.longest_pause or 0))
-            silent = seconds >= (NO_SPEECH_SECONDS / 2 if self.longest_pause is None else limit)
+            silent = self.is_unscored(nearest_values(inputs[PAUSES], scores))
             values[silent] = np.nan
             reasons.append("nobody speaks" * bool(silent.any()))
         reason = "; ".join(filter(None, dict.fromkeys(reasons)))
@@ -137,6 +163,10 @@ class Predictor(StoredModel):
             if name in inputs:
                 inputs[name] = conform(inputs[name], tuple(channels), self.sources[name], example)
         return inputs
+
+
+def _without_pauses(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: item for name, item in inputs.items() if name != PAUSES}
 
 
 def nearest_values(stream: Stream, like: Timed) -> np.ndarray:

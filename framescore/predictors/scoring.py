@@ -2,29 +2,31 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from framescore.errors import InputError, listing
 from framescore.lazy import resolve
 from framescore.predictors.base import Predictor
 from framescore.predictors.checkpoint import load_model
 from framescore.predictors.turns import TurnFiles, Turns
-from framescore.progress import track
-from framescore.recordings.cache import Cache
-from framescore.recordings.examples import prepare, require_files
+from framescore.recordings.examples import Example, prepare, require_files
 from framescore.recordings.recording import Recording
+from framescore.recordings.scratch import Scratch
 from framescore.registry import role_of
 from framescore.role_files import RoleFile
 from framescore.stream import Stream, fraction
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def score(model: Any, segments: Path | str | None = None, **inputs: Any) -> pd.DataFrame:
+
+def score(model: Any, segments: Path | str | None = None, **inputs: Any) -> "pd.DataFrame":
     """One recording's scores, as the table that `framescore score` writes.
 
     Args:
@@ -37,6 +39,8 @@ def score(model: Any, segments: Path | str | None = None, **inputs: Any) -> pd.D
         ``time`` and a column for each score, NaN where there is none; ``attrs["reason"]`` says
         why. If the input holds several people, a first column has each one's ``key``.
     """
+    import pandas as pd  # the command does without it
+
     predictor = as_predictor(model)
     keys = {n.removesuffix("_key"): str(inputs.pop(n)) for n in list(inputs) if n.endswith("_key")}
     require_roles(predictor, [*inputs, *keys])
@@ -44,8 +48,9 @@ def score(model: Any, segments: Path | str | None = None, **inputs: Any) -> pd.D
         try:
             files = {r: _file(r, given, keys.get(r), Path(scratch)) for r, given in inputs.items()}
             whole = Recording("", "", "", files).with_layouts(predictor.layouts(), hints=True)
-            parts = turns_in(predictor, [whole], segments and TurnFiles(Path(segments)))
-            results = list(score_turns(predictor, parts))
+            require_inputs(predictor, [whole])
+            parts = turns_in(predictor, [whole], TurnFiles(Path(segments)) if segments else None)
+            results = score_turns(predictor, parts, examples_of(predictor, parts, Scratch()))
         except InputError as fault:
             raise InputError(str(fault).replace(scratch + os.sep, "")) from None
     tables = []
@@ -81,20 +86,25 @@ def require_roles(predictor: Predictor, roles: Sequence[str]) -> None:
         )
 
 
-def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Recording]:
-    """A recording for each person or channel of those that have a shared file with no key."""
+def require_inputs(predictor: Predictor, recordings: Sequence[Recording]) -> None:
+    """Refuse recordings of which the model can read none."""
     sources = list(predictor.sources.values())
     if not any(source.available(r) for r in recordings for source in sources):
         needs = dict.fromkeys(" and ".join(s.roles or s.optional_roles[:1]) for s in sources)
         raise InputError(f"The model reads {listing(needs)}, not these.")
-    require_files(recordings, sources)
-    rates = [[getattr(s, "rate_hz", 0) for s in (one, one.settled(recordings))] for one in sources]
-    if any(trained != found for trained, found in rates):
-        print(
-            "This checkpoint is too old to know its training videos' frame rate, so its scores are "
-            "right only for video at that rate. Fit it again to score any other.",
-            file=sys.stderr,
-        )
+    with suppress(InputError):  # a bad file is named when its turn comes
+        rates = [[getattr(s, "rate_hz", 0) for s in (o, o.settled(recordings))] for o in sources]
+        if any(trained != found for trained, found in rates):
+            print(
+                "This checkpoint is too old to know its training videos' frame rate, so its scores "
+                "are right only for video at that rate. Fit it again to score any other.",
+                file=sys.stderr,
+            )
+
+
+def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Recording]:
+    """A recording for each person or channel of those that have a shared file with no key."""
+    require_files(recordings, sources := list(predictor.sources.values()))
     for source in sources:
         recordings = [
             p for r in recordings for p in (source.parts(r) if source.available(r) else [r])
@@ -102,25 +112,32 @@ def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Rec
     return list(recordings)
 
 
-def turns_in(predictor: Predictor, rows: Sequence[Recording], given: Any = None) -> list[Turns]:
-    """``people_in`` the rows, and each speaker of theirs if `TurnFiles` are ``given``."""
-    parts = people_in(predictor, rows)
+def turns_in(
+    predictor: Predictor, rows: Sequence[Recording], given: TurnFiles | None = None
+) -> list[Turns]:
+    """``people_in`` the rows, and each speaker of theirs if their turns are ``given``."""
     if not given:
-        return list(map(Turns, parts))
+        return list(map(Turns, people_in(predictor, rows)))
     if predictor.target.metric != "ccc":
         raise InputError("Segments can be given only to a model of ratings.")
-    names = {row.id for row in rows}
-    owners = (part.id if part.id in names else part.id.rpartition("_")[0] for part in parts)
-    each = zip(parts, owners, strict=True)
-    return [t for part, name in each for t in given.divide(predictor, part, name, len(rows) == 1)]
+    parts = [(part, row.id) for row in rows for part in people_in(predictor, [row])]
+    return [turns for part, name in parts for turns in given.divide(predictor, part, name)]
 
 
-def score_turns(predictor: Predictor, parts: Sequence[Turns]) -> Iterator[Stream | None]:
-    """Each one's scores, through a private cache, which leaves no copy of anyone's data behind."""
-    with TemporaryDirectory(prefix="framescore-") as scratch:
-        examples = prepare([p.recording for p in parts], Cache(scratch), predictor.sources, {})
-        for part, example in zip(parts, track(examples, "Scoring"), strict=True):
-            yield part.score(predictor, example)
+def examples_of(predictor: Predictor, parts: Sequence[Turns], scratch: Scratch) -> list[Example]:
+    """Read the files and compute the model's inputs."""
+    return prepare([part.recording for part in parts], scratch, predictor.sources, {})
+
+
+def score_turns(
+    predictor: Predictor, parts: Sequence[Turns], examples: Sequence[Example]
+) -> list[Stream | None]:
+    """Each one's scores. Those of segments lie where the speech is, with no raters' delay."""
+    with nullcontext() if all(part.is_whole for part in parts) else predictor.without_delay():
+        # Batches gain nothing on a CPU, and would change the last digits with their company.
+        on_cpu = predictor.device.type == "cpu"
+        scores = list(map(predictor.score, examples)) if on_cpu else predictor.score_batch(examples)
+    return [part.placed(own) for part, own in zip(parts, scores, strict=True)]
 
 
 def _file(role: str, given: Any, key: str | None, scratch: Path) -> RoleFile:

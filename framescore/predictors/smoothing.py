@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from framescore.stream import Stream, frames_in
 
@@ -18,6 +17,8 @@ def median_filter(scores: Stream, seconds: Mapping[str, float]) -> Stream:
     for channel, name in enumerate(scores.names):
         width = frames_in(seconds.get(name, 0), scores.rate) | 1
         if width > 1:
+            import pandas as pd  # slow to import, and many models do not smooth
+
             column = pd.Series(values[:, channel])
             smooth = column.rolling(width, center=True, min_periods=1).median()
             values[:, channel] = np.where(column.isna(), np.nan, smooth)

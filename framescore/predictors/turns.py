@@ -1,26 +1,23 @@
 """Scoring given segments, and each speaker of a shared recording from their own turns alone."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from framescore.errors import InputError, listing
 from framescore.names import TABLE_SUFFIXES, stem_and_suffix
 from framescore.predictors.base import Predictor
-from framescore.recordings.examples import Example
 from framescore.recordings.recording import Recording
 from framescore.registry import role_of
 from framescore.role_files import Excerpt, RoleFile
 from framescore.segments import WHOLE, Segments
 from framescore.stream import Grid, Stream, fraction, stretches
-from framescore.tables.segments import TIER_SUFFIXES, read_turns
 
-_SUFFIXES = (".rttm", *TIER_SUFFIXES, *TABLE_SUFFIXES, ".txt")
 _LEAST_SECONDS = 0.25  # of one speaker's own speech
 
 
@@ -40,10 +37,12 @@ class Turns:
     speaker: str = ""
     own: np.ndarray | None = None
 
-    def score(self, predictor: Predictor, example: Example) -> Stream | None:
-        is_whole = np.isinf(self.edges).all() and len(self.edges)
-        with nullcontext() if is_whole else predictor.without_delay():
-            scores = predictor.score(example)
+    @property
+    def is_whole(self) -> bool:
+        return bool(len(self.edges) and np.isinf(self.edges).all())
+
+    def placed(self, scores: Stream | None) -> Stream | None:
+        """The scores of ``recording`` on the whole file's clock, within ``own`` only."""
         if scores is None or self.own is None:
             return scores
         is_spliced = any(isinstance(file, Excerpt) for file in self.recording.files.values())
@@ -74,32 +73,35 @@ class TurnFiles:
     """A file of segments, or a folder with one for each recording.
 
     Args:
-        path: The file or folder.
+        path: The file or folder. For recordings in subfolders, it may have the same subfolders.
         tier: The only tier to read.
+        names: Those of all the recordings that are scored.
     """
 
-    def __init__(self, path: Path, tier: str | None = None) -> None:
+    def __init__(self, path: Path, tier: str | None = None, names: Iterable[str] = ("",)) -> None:
+        from framescore.tables.segments import TIER_SUFFIXES  # the readers are slow to import
+
         if not path.exists():
             raise InputError(f"{path}: no such file or folder of segments.")
-        listed = sorted(path.iterdir()) if path.is_dir() else []
+        listed = [(file, *stem_and_suffix(file)) for file in sorted(path.rglob("*"))]
         self.files = {
-            stem_and_suffix(p)[0]: p
-            for s in _SUFFIXES[::-1]
-            for p in listed
-            if stem_and_suffix(p)[1] == s
+            file.relative_to(path).with_name(stem).as_posix(): file
+            for wanted in reversed((".rttm", *TIER_SUFFIXES, *TABLE_SUFFIXES, ".txt"))
+            for file, stem, suffix in listed
+            if suffix == wanted
         }
-        self.path, self._read = (
-            path,
-            cache(lambda p: _by_stem(read_turns(RoleFile(p, "segments", tier)))),
-        )
+        self.path, self.tier = path, tier
+        self._stems = Counter(PurePosixPath(name).name for name in names)
 
-    def speakers(self, name: str, is_only: bool) -> dict[str, np.ndarray]:
-        """One recording's segments by speaker. Where it ``is_only``, a file need not name it."""
-        path = self.files.get(name) if self.path.is_dir() else self.path
-        found = self._read(path) if path else {}
-        if name in found:
-            return found[name]
-        if path and len(found) <= 1 and (is_only or self.path.is_dir()):
+    def speakers(self, name: str) -> dict[str, np.ndarray]:
+        """One recording's segments by speaker. If it is the only one, a file need not name it."""
+        stem, is_folder = PurePosixPath(name).name, self.path.is_dir()
+        names = [name, stem] if self._stems[stem] <= 1 else [name]
+        path = next(filter(None, map(self.files.get, names)), None) if is_folder else self.path
+        found = _read(path, self.tier, path.stat().st_ctime_ns) if path else {}
+        if known := [each for each in names if each in found]:
+            return found[known[0]]
+        if path and len(found) <= 1 and (self._stems.total() == 1 or is_folder):
             return next(iter(found.values()), {"": np.empty((0, 2))})
         raise InputError(
             f"{path or self.path}: no segments of {name}; it names "
@@ -107,11 +109,9 @@ class TurnFiles:
             "folder with a file named after each recording, or one file that names them all."
         )
 
-    def divide(
-        self, predictor: Predictor, part: Recording, name: str, is_only: bool
-    ) -> list[Turns]:
+    def divide(self, predictor: Predictor, part: Recording, name: str) -> list[Turns]:
         """A `Turns` for each speaker in ``part``, which is the recording ``name`` or a channel."""
-        speakers = self.speakers(name, is_only)
+        speakers = self.speakers(name)
         if list(speakers) == [""]:
             return [Turns(part, speakers[""])]
         read = {
@@ -140,16 +140,16 @@ class TurnFiles:
         return found
 
 
-def _by_stem(found: dict[str, dict]) -> dict[str, dict]:
-    """A table may name a recording by its path."""
-    stems = {
-        name: Path(name).stem if re.search(r"\.[a-zA-Z]\w{1,3}$", name) else name for name in found
-    }
-    return (
-        {stems[name]: some for name, some in found.items()}
-        if len({*stems.values()}) == len(found)
-        else found
-    )
+@lru_cache(maxsize=1)
+def _read(path: Path, tier: str | None, _version: int) -> dict[str, dict]:
+    """Segments by recording and speaker. A table may name a recording by its path."""
+    from framescore.tables.segments import read_turns
+
+    found = read_turns(RoleFile(path, "segments", tier))
+    bare = {name: re.sub(r"\.[a-zA-Z]\w{1,3}$", "", name) for name in found}
+    stems = {name: Path(bare[name]).name if bare[name] != name else name for name in found}
+    names = next(n for n in (stems, bare, {k: k for k in found}) if len({*n.values()}) == len(n))
+    return {names[name]: speakers for name, speakers in found.items()}
 
 
 def _alone(own: np.ndarray, others: Sequence[np.ndarray]) -> np.ndarray:

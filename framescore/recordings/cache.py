@@ -6,27 +6,26 @@ import re
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
-from fractions import Fraction
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from framescore.errors import InputError
 from framescore.files import PARTIAL_PREFIX, content_hash, writing
+from framescore.mapped import map_file
 from framescore.progress import track
+from framescore.recordings.entries import read_entry, write_entries
 from framescore.recordings.recording import Recording
+from framescore.recordings.reuse import reusing
 from framescore.recordings.source import Source
 from framescore.role_files import ManifestCells, RoleFile
-from framescore.segments import Segments
 from framescore.specs import digest
-from framescore.stream import Bags, Stream
-from framescore.threads import in_threads, stop_if_cancelled
+from framescore.threads import in_threads
 
 _VERSION = 3  # of what all sources share: this layout, the readers of files and resampling
 _WAIT_SECONDS = 1  # for another process's lock, before looking at the other recordings again
@@ -53,19 +52,16 @@ class Cache:
             (given,) = source.read(recording)
             return main.on_clock(given)  # type: ignore[type-var]
         entry = self._entry(source, recording)
-        if not entry.exists():
+        if not self._has(entry):
             self._compute(source, {entry: recording})
-        if entry not in self._headers:
-            self._headers[entry] = _read_header(entry)
-        stored: Any = _read(entry, self._headers[entry])
-        return main.on_clock(stored)
+        return main.on_clock(self._read(entry))
 
     def pending(self, source: Source, recordings: Iterable[Recording]) -> list[list[Recording]]:
         """The recordings still to compute, in groups that share their first file."""
         groups = defaultdict(list)
         for recording in filter(source.available, recordings):
             main = source.files(recording)[0]
-            if not (isinstance(main, ManifestCells) or self._entry(source, recording).exists()):
+            if not (isinstance(main, ManifestCells) or self._has(self._entry(source, recording))):
                 groups[main.path].append(recording)
         return list(groups.values())
 
@@ -95,25 +91,36 @@ class Cache:
     def _attempt(
         self, source: Source, patience_seconds: float, group: Sequence[Recording]
     ) -> Exception | None:
-        wanted = {self._entry(source, recording): recording for recording in group}
-        name = digest([self._digest(source), self._hash(source.files(group[0])[0].path)])
-        lock = self.folder / f"{PARTIAL_PREFIX}{name}.lock"
+        # Pauses are found at once, while the sound is still decoded.
+        pauses = source.pauses()
+        sources = [source, pauses] if pauses and pauses.roles == source.roles else [source]
         try:
-            with self._writing():
-                self.folder.mkdir(parents=True, exist_ok=True)
-                held = FileLock(lock).acquire(patience_seconds)
+            with self._lock(source, group[0], patience_seconds), reusing():
+                for each in sources:
+                    wanted = {self._entry(each, recording): recording for recording in group}
+                    if missing := {e: r for e, r in wanted.items() if not self._has(e)}:
+                        self._compute(each, missing)
         except Timeout as busy:
             return busy
-        try:
-            with held:
-                if missing := {entry: each for entry, each in wanted.items() if not entry.exists()}:
-                    self._compute(source, missing)
         except InputError as fault:
             return InputError(str(fault))  # without the traceback, which holds the file's data
+        return None
+
+    @contextmanager
+    def _lock(
+        self, source: Source, recording: Recording, patience_seconds: float
+    ) -> Iterator[None]:
+        name = digest([self._digest(source), self._hash(source.files(recording)[0].path)])
+        lock = self.folder / f"{PARTIAL_PREFIX}{name}.lock"
+        with self._writing():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            held = FileLock(lock).acquire(patience_seconds)
+        try:
+            with held:
+                yield
         finally:
             with suppress(OSError):  # whoever holds it next finds the entries finished
                 lock.unlink()
-        return None
 
     def size_bytes(self) -> int:
         """Of the finished entries. The others may vanish while they are counted."""
@@ -160,78 +167,30 @@ class Cache:
             self._entries[key] = files, self.folder / digest([key[0], described])
         return self._entries[key][1]
 
+    def _has(self, entry: Path) -> bool:
+        return entry.exists()
+
+    def _read(self, entry: Path) -> Any:
+        if entry not in self._headers:
+            self._headers[entry] = json.loads((entry / "header.json").read_bytes())
+        return read_entry(self._headers[entry], lambda name: map_file(os.path.join(entry, name)))
+
     def _compute(self, source: Source, wanted: dict[Path, Recording]) -> None:
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
         with self._writing(), TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.folder) as scratch:
-            writers = [_Writer(Path(scratch, entry.name)) for entry in wanted]
-            for index, chunk in source.read_shared(list(wanted.values())):
-                stop_if_cancelled()
-                writers[index].append(chunk)
-            for writer, (entry, recording) in zip(writers, wanted.items(), strict=True):
-                if not writer.header:
-                    path = source.files(recording)[0].path
-                    raise InputError(f"{path}: too short for {type(source).__name__} to read.")
-                writer.publish(entry)
+            folders = [Path(scratch, entry.name) for entry in wanted]
 
+            def append(index: int, name: str, content: memoryview) -> None:
+                folders[index].mkdir(exist_ok=True)
+                with (folders[index] / name).open("ab") as file:
+                    file.write(content)
 
-class _Writer:
-    """Appends chunks to raw files, so that a long recording never has to fit in memory."""
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir()
-        self.folder = folder
-        self.header: dict[str, Any] = {}
-
-    def append(self, chunk: Stream | Bags | Segments) -> None:
-        if isinstance(chunk, Segments):
-            self.header = {"segments": chunk.names}
-            return self._write("values", np.hstack([chunk.edges, chunk.values]), np.float64)
-        if not self.header:
-            self.header = {
-                "rate": str(chunk.rate),
-                "start": str(chunk.start),
-                "dtype": chunk.values.dtype.str,
-                "width": chunk.values.shape[1],
-            }
-            if isinstance(chunk, Stream):
-                self.header |= {"names": chunk.names, "outside": chunk.outside}
-        if isinstance(chunk, Stream) and chunk.reason:
-            self.header["reason"] = chunk.reason
-        self._write("values", chunk.values, self.header["dtype"])
-        if isinstance(chunk, Bags):
-            self._write("counts", np.diff(chunk.offsets), np.int64)
-            self._write("valid", chunk.valid, bool)
-
-    def _write(self, name: str, array: np.ndarray, dtype: Any) -> None:
-        with (self.folder / name).open("ab") as file:
-            file.write(np.ascontiguousarray(array, dtype).data)
-
-    def publish(self, entry: Path) -> None:
-        (self.folder / "header.json").write_text(json.dumps(self.header))
-        try:
-            self.folder.rename(entry)
-        except OSError:
-            if not entry.exists():  # otherwise another run has just stored the same result
-                raise
-
-
-def _read_header(entry: Path) -> dict[str, Any]:
-    header = json.loads((entry / "header.json").read_bytes())
-    return header | {key: Fraction(header[key]) for key in ("rate", "start") if key in header}
-
-
-def _read(entry: Path, header: dict[str, Any]) -> Stream | Bags | Segments:
-    path = os.path.join(entry, "values")
-    if names := tuple(header.get("segments", ())):
-        rows = np.fromfile(path).reshape(-1, 2 + len(names))
-        return Segments(rows[:, 2:], rows[:, :2], names)
-    dtype, rate, start = header["dtype"], header["rate"], header["start"]
-    # Copy-on-write, so that torch accepts the array and no caller can change the file.
-    flat = np.memmap(path, dtype, "c") if os.path.getsize(path) else np.empty(0, dtype)
-    values = np.asarray(flat).reshape(-1, header["width"])
-    if "names" in header:
-        names, reason = tuple(header["names"]), header.get("reason", "")
-        return Stream(values, rate, start, names, header["outside"], reason)
-    offsets = np.concatenate([[0], np.cumsum(np.fromfile(entry / "counts", np.int64))])
-    return Bags(values, offsets, np.fromfile(entry / "valid", bool), rate, start)
+            headers = write_entries(source, list(wanted.values()), append)
+            for entry, folder, header in zip(wanted, folders, headers, strict=True):
+                (folder / "header.json").write_text(json.dumps(header))
+                try:
+                    folder.rename(entry)
+                except OSError:
+                    if not entry.exists():  # otherwise another run has just stored the same result
+                        raise

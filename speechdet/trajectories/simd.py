@@ -17,6 +17,8 @@ from numba import extending, njit
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from framescore import kernels
+
 LANES = 8
 Vector = Any
 
@@ -24,7 +26,7 @@ Vector = Any
 _jit: Any = njit
 _intrinsic: Any = extending.intrinsic
 
-kernel = _jit(cache=True, nogil=True, error_model="numpy")
+kernel = kernels.kernel(error_model="numpy")
 """Decorates a function that Python calls."""
 helper = _jit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
 """Decorates a function that only kernels call. It cannot allocate or return an array."""

@@ -1,0 +1,39 @@
+"""Compiling inner loops with numba, once for each installation."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any
+
+import numba
+
+
+def kernel(**options: Any) -> Callable[[Callable], Any]:
+    """`numba.njit` that releases the interpreter and keeps its machine code for later runs.
+
+    numba stores that beside the source, or else in the user's cache folder. Where neither can be
+    written, as in many containers, it goes to a temporary folder.
+    """
+    options |= {"nogil": True, "no_cfunc_wrapper": True}  # no kernel is passed as a value
+
+    def decorate(function: Callable) -> Any:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:
+            return numba.njit(cache=_cache_in_temporary_folder(), **options)(function)
+
+    return decorate
+
+
+def _cache_in_temporary_folder() -> bool:
+    """Whether numba now has a folder there. It runs what it finds, so nobody else may own it."""
+    if not hasattr(os, "getuid"):
+        return False
+    folder = Path(gettempdir(), f"framescore-kernels-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    status = folder.lstat()
+    if is_private := status.st_uid == os.getuid() and not status.st_mode & 0o077:
+        os.environ["NUMBA_CACHE_DIR"] = str(folder)
+        numba.config.reload_config()  # type: ignore[attr-defined]
+    return is_private
