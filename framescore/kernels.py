@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 
+Function = TypeVar("Function", bound=Callable)
 
-def kernel(**options: Any) -> Callable[[Callable], Any]:
+
+def kernel(**options: Any) -> Callable[[Function], Function]:
     """`numba.njit` that releases the interpreter and keeps its machine code for later runs.
 
     numba stores that beside the source, or else in the user's cache folder. Where neither can be

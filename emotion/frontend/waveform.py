@@ -67,16 +67,19 @@ class Waveform:
         try:
             for chunk in chunks:
                 write_spool(self._spool, np.ascontiguousarray(chunk, np.float32).data)
-            self.length = self._spool.tell() // _SAMPLE_BYTES
-            if self.length < WINDOW:
-                raise InputError(
-                    f"{origin}: {1000 * self.length / RATE_HZ:g} ms of audio, but one frame needs "
-                    f"{1000 * WINDOW / RATE_HZ:g} ms. Give a longer recording."
-                )
         except BaseException:
             self._spool.close()
             raise
-        self.frames = 1 + (self.length - WINDOW) // HOP
+        self.length, self._origin = self._spool.tell() // _SAMPLE_BYTES, origin
+
+    @property
+    def frames(self) -> int:
+        if self.length < WINDOW:
+            raise InputError(
+                f"{self._origin}: {1000 * self.length / RATE_HZ:g} ms of audio, but one frame "
+                f"needs {1000 * WINDOW / RATE_HZ:g} ms. Give a longer recording."
+            )
+        return 1 + (self.length - WINDOW) // HOP
 
     def __enter__(self) -> Self:
         return self

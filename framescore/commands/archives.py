@@ -88,7 +88,7 @@ class Archive:
     def _walk(self, folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[Job]:
         if (real := folder.resolve()) in above or (above and real == self.out):
             return  # a link back to a folder that holds it, or the results
-        files, folders = [], []
+        files, folders = list[str](), list[str]()
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
