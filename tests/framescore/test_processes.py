@@ -38,21 +38,6 @@ def assert_same_weights(one, other):
     torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=1e-5, atol=1e-6)
 
 
-def test_two_ranks_solve_as_one_does(skin, tmp_path):
-    """Five recordings train, and the one that validates leaves a rank with none of its own."""
-    splits = ["train"] * 5 + ["val", "test"]
-    manifest = edited(skin, tmp_path / "m.csv", lambda rows: rows.assign(split=splits))
-    args = ["--config=emotion/eda", f"--data.manifest={manifest}", "--model.trees=10"]
-    ranks = start("fit", *args, *TWO, cwd=tmp_path)
-    alone = fit("emotion/eda", manifest, tmp_path / "alone", args[-1])
-    finish(ranks)
-    assert_same_weights(load_model(tmp_path / RUN / "model.ckpt"), load_model(alone))
-    events = [EventAccumulator(str(folder)).Reload() for folder in (tmp_path / RUN, alone.parent)]
-    for name in ("val/ccc", "val/loss", "val/coverage"):
-        two, one = (each.Scalars(name)[-1].value for each in events)
-        assert two == pytest.approx(one, rel=1e-5)
-
-
 def test_two_ranks_train_the_cnn_and_evaluate_as_one_does(badges, tmp_path):
     """Each fold holds three recordings, an odd number."""
     args = ["--config=speechdet/accel", f"--data.manifest={badges}", "--trainer.max_epochs=2"]
@@ -101,24 +86,45 @@ main(last)
 """
 
 
-def test_every_default_config_and_the_papers_networks_train_on_two_ranks(corpora, tmp_path):
-    """One launch for them all, since starting takes longer than any of them."""
-    presets = [name for name in preset_names() if "/paper/" not in name and "encoder" not in name]
-    presets += ["speechdet/paper/fusion", "emotion/paper/fusion_valence"]
+PRESETS = [name for name in preset_names() if "/paper/" not in name and "encoder" not in name]
+PRESETS += ["speechdet/paper/fusion", "emotion/paper/fusion_valence"]
+VERSION = "lightning_logs/version_0"
+
+
+@pytest.fixture(scope="module")
+def two_ranks(corpora, skin, tmp_path_factory):
+    """The folder of many fits by one launch, since starting takes longer than any of them."""
+    folder, splits = tmp_path_factory.mktemp("two_ranks"), ["train"] * 5 + ["val", "test"]
+    split = edited(skin, folder / "split.csv", lambda rows: rows.assign(split=splits))
     smaller = SMALLER | {"speechdet/paper/fusion": SMALLER["speechdet/fusion"]}
     smaller["emotion/paper/fusion_valence"] = {"model.folds": 2}
-    commands = []
-    for preset in presets:
+    fits = {"solved": ["--config=emotion/eda", f"--data.manifest={split}", "--model.trees=10"]}
+    for preset in PRESETS:
         manifest = corpora["phones" if "bottleneck" in preset else preset.partition("/")[0]]
-        args = [f"--config={preset}", f"--data.manifest={manifest}", *TWO]
-        args += [f"--trainer.default_root_dir={preset}", *as_arguments(smaller.get(preset, {}))]
-        commands.append(["fit", *args])
-    (script := tmp_path / "in_turn.py").write_text(IN_TURN)
+        fits[preset] = [f"--config={preset}", f"--data.manifest={manifest}"]
+        fits[preset] += as_arguments(smaller.get(preset, {}))
+    commands = [["fit", *a, *TWO, f"--trainer.default_root_dir={name}"] for name, a in fits.items()]
+    (script := folder / "in_turn.py").write_text(IN_TURN)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *loopback()]
-    finish(start(json.dumps(commands), cwd=tmp_path, python=torchrun, script=script))
-    for preset in presets:
-        model = load_model(tmp_path / preset / "lightning_logs/version_0/model.ckpt")
+    finish(start(json.dumps(commands), cwd=folder, python=torchrun, script=script))
+    return folder
+
+
+def test_every_default_config_and_the_papers_networks_train_on_two_ranks(two_ranks):
+    for preset in PRESETS:
+        model = load_model(two_ranks / preset / VERSION / "model.ckpt")
         assert all(weights.isfinite().all() for weights in model.parameters()), preset
+
+
+def test_two_ranks_solve_as_one_does(two_ranks, tmp_path):
+    """Five recordings train, and the one that validates leaves a rank with none of its own."""
+    shared = two_ranks / "solved" / VERSION
+    alone = fit("emotion/eda", two_ranks / "split.csv", tmp_path, "--model.trees=10")
+    assert_same_weights(load_model(shared / "model.ckpt"), load_model(alone))
+    events = [EventAccumulator(str(folder)).Reload() for folder in (shared, alone.parent)]
+    for name in ("val/ccc", "val/loss", "val/coverage"):
+        two, one = (each.Scalars(name)[-1].value for each in events)
+        assert two == pytest.approx(one, rel=1e-5)
 
 
 def test_a_killed_fit_resumes(badges, tmp_path):
