@@ -45,7 +45,9 @@ def lay_out(page, corpora):
     links |= {"talk.mp4": person / "video.mp4", "talk.csv": person / "landmarks.csv"}
     links |= dict.fromkeys(("call.wav", "ann.wav"), person / "audio.wav")
     links |= {"bob.wav": rated.parent / "person02/audio.wav", "demo/simulated": speech.parents[1]}
+    links["calls/march/first.wav"] = person / "audio.wav"
     Path("demo").mkdir()
+    Path("calls/march").mkdir(parents=True)
     for name, target in links.items():
         Path(name).symlink_to(target)
     for name in ("call.mp3", "interview.flac"):
