@@ -3,7 +3,7 @@
     python -m benchmarks.faces SCENES [--model face-speaking] [--lr-asd CHECKOUT] [--memory]
 
 SCENES has a manifest of videos, marked boxes and turns. Its turns count from a video's first frame.
-Set OMP_NUM_THREADS and OPENCV_FOR_THREADS_NUM to 1: times are CPU seconds.
+Set OMP_NUM_THREADS to 1: times are CPU seconds on one core.
 """
 
 import sys
@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import av
+import cv2
 import numpy as np
 import pandas as pd
 import torch
@@ -116,6 +117,7 @@ def main():
     parser.add_argument("--lr-asd", type=Path, help="a checkout of Junhua-Liao/LR-ASD, to time")
     parser.add_argument("--memory", action="store_true", help="measure only memory")
     options = parser.parse_args()
+    cv2.setNumThreads(1)
     model, rows = (
         framescore.load_model(options.model),
         pd.read_csv(options.scenes / "manifest.csv", dtype=str),

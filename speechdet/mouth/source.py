@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
+from framescore.files import content_hash
 from framescore.media.crops import crop_upright
 from framescore.media.faces import FaceSearch, VideoMemo
 from framescore.media.lower_face import PIXELS, SMOOTHING_SECONDS, Steadier, lower_face_squares
@@ -45,6 +48,9 @@ class MouthMotion(VideoSource):
             _measure_found(_open(recording))  # so that one decoding both finds and measures
         return super().parts(recording)
 
+    def check(self, recording: Recording) -> None:
+        _open(recording)
+
     def read_shared(self, recordings: Sequence[Recording]) -> Iterator[tuple[int, Stream]]:
         video = _open(recordings[0])
         count = len(video.frame_numbers(RATE))
@@ -68,7 +74,13 @@ class MouthMotion(VideoSource):
 
 
 def _open(recording: Recording) -> Video:
-    video = Video.open(recording.files["video"].path)
+    path = recording.files["video"].path
+    return _opened(path, content_hash(path))
+
+
+@lru_cache(1)  # `parts`, `check` and `read_shared` ask for the same video in turn
+def _opened(path: Path, _content: str) -> Video:
+    video = Video.open(path)
     video.require_rate(RATE, _LEAST_RATE_SHARE)
     return video
 
