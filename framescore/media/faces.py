@@ -103,7 +103,8 @@ class FaceSearch:
     def decode(self) -> Iterator[tuple[int, av.VideoFrame]]:
         """`Video.decode`, searching as it goes."""
         video, detector, cuts = self._video, FaceDetector(), CutDetector()
-        tracker, due, faces = ShotTracker(detector), -np.inf, {}
+        tracker, due = ShotTracker(detector), -np.inf
+        faces: dict[str, Face] = {}
         frames = track(video.decode(), f"Finding faces in {video.path.name}", len(video.timestamps))
         marked: Iterator[tuple[int, Any, bool]] = (
             (number, frame, cuts.is_cut(video.picture(frame, "luma"))) for number, frame in frames
@@ -129,7 +130,7 @@ class FaceSearch:
             yield number, frame
         _FOUND.put(video.path, faces)
 
-    def pictures(self, rate: Fraction, seconds: float) -> Iterator[np.ndarray | None]:
+    def pictures(self, rate: Fraction, seconds: Fraction) -> Iterator[np.ndarray | None]:
         """`Video.frames` as luma, each once the faces of the next ``seconds`` are known.
 
         The frames wait in memory for that, or are decoded a second time if they are too large.

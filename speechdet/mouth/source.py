@@ -108,7 +108,8 @@ def _measure(
     squares: Callable[[slice], Iterable[tuple[int, np.ndarray]]],
 ) -> Measures:
     """Measure everyone, given their `lower_face_squares` in each block of frames as it comes up."""
-    seconds, people = video.timestamps[video.frame_numbers(RATE)], defaultdict(_Person)
+    seconds = video.timestamps[video.frame_numbers(RATE)]
+    people: dict[int, _Person] = defaultdict(_Person)
     for index, picture in enumerate(pictures):
         if not (at := index % _BLOCK_FRAMES):
             block = squares(slice(index, index + _BLOCK_FRAMES))
