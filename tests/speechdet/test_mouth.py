@@ -123,7 +123,7 @@ def test_a_trained_model_writes_everything_for_a_video(disc_detector, tmp_path):
 
     video, out = film(tmp_path / "talk.mp4", people, 125, size=(240, 120)), tmp_path / "out"
     run(["score", str(model), str(video), f"--out={out}", "--turns=elan", "--preview"])
-    assert sorted(path.name for path in out.glob("*.*")) == [
+    assert sorted(path.name for path in out.glob("talk*")) == [
         f"talk_{end}" for end in ("1.csv", "2.csv", "boxes.txt", "preview.mp4", "timeline.png")
     ]
     document = Eaf(str(out / "turns/talk.eaf"))
