@@ -1,5 +1,7 @@
 """Training recordings on a regressor's frames, with the curves that it is to learn."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -12,7 +14,7 @@ from torch.nn import functional
 from emotion.context import pad_context
 from emotion.ratings import CATEGORY_ROLE
 from emotion.regression.equations import NormalEquations, Solution
-from emotion.regression.inputs import Features
+from emotion.regression.inputs import FeatureMatrix, Features
 from emotion.regression.output import Compared, OutputStage
 from emotion.regression.predictor import ContextPredictor, LinearPredictor
 from emotion.regression.readout import linear_response
@@ -32,6 +34,7 @@ from framescore.tables.table import column_name
 # Of the usual variance, added to each recording's, so that a flat curve's jitter is not blown up.
 _VARIANCE_FLOOR = 0.1
 _KEPT_BYTES = 2**28  # of training features; the rest are read from the cache for each pass
+_TRIM_EVERY_BYTES = 2**26  # of features read
 SEGMENT_SECONDS = 3  # a rated clip or segment, however long, counts for this much of a curve
 
 
@@ -43,25 +46,25 @@ class Rated:
         id: Its name.
         group: Its people's.
         grid: Its frames' times.
-        kept: Its features, while they are in memory.
-        read: Gives them again, from the cache.
+        read: Gives its features, from the cache.
         usable: ``(frames,)``: whether to train on a frame.
         targets: For each dimension, ``(frames, outputs)`` with NaN where there is no rating.
         valid: ``(frames,)``: whether a frame has features.
         gold: The gold standard of each dimension that has one.
         weight: Its corpus's.
+        kept: Its features, if they stay in memory.
     """
 
     id: str
     group: str
     grid: Grid
-    kept: Features | None
     read: Callable[[], Features]
     usable: Tensor
     targets: dict[str, Tensor]
     valid: np.ndarray
     gold: dict[str, Stream | Segments]
     weight: float = 1.0
+    kept: Features | None = None
 
     @property
     def features(self) -> Features:
@@ -130,16 +133,32 @@ def check_labels(predictor: ContextPredictor, examples: Sequence[Example]) -> No
             say(f"Where no single raters' {name} is given, its gold standard is learned.")
 
 
+class _FeatureReader:
+    """Reads recordings from the cache, and remembers the last, which a pass may ask for again."""
+
+    def __init__(self, predictor: ContextPredictor) -> None:
+        self.predictor, self._untrimmed = predictor, 0
+        self.matrix, self.features = lru_cache(1)(self._matrix), lru_cache(1)(self._features)
+
+    def _matrix(self, example: Example) -> FeatureMatrix:
+        return self.predictor.matrix(self.predictor.inputs_of(example))
+
+    def _features(self, example: Example) -> Features:
+        # glibc cannot reuse a freed tensor's space once small, lasting ones lie on either side. The
+        # process would grow by one recording's features for each that is read.
+        if self._untrimmed > _TRIM_EVERY_BYTES and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
+            self._untrimmed = 0
+        features = self.predictor.features_of(self.matrix(example))
+        self._untrimmed += features.nbytes
+        return features
+
+
 def read_rated(predictor: ContextPredictor, examples: Sequence[Example]) -> Iterator[Rated]:
     """The recordings that have any features."""
-    device = predictor.device
-
-    @lru_cache(maxsize=1)  # a pass may ask for one recording's several times
-    def read(example: Example) -> Features:
-        return predictor.features_of(predictor.matrix(predictor.inputs_of(example)))
-
+    device, reader = predictor.device, _FeatureReader(predictor)
     for example in track(examples, "Reading features"):
-        matrix, labels = predictor.matrix(predictor.inputs_of(example)), example.labels
+        matrix, labels = reader.matrix(example), example.labels
         grid, usable = matrix.grid, matrix.valid
         if (pauses := predictor.pauses_of(example)) is not None:  # such as a dead microphone's
             usable = usable & (nearest_values(pauses, grid) < NO_SPEECH_SECONDS / 2)
@@ -156,17 +175,19 @@ def read_rated(predictor: ContextPredictor, examples: Sequence[Example]) -> Iter
                 ).values
                 gold[name] = replace(labels[name], values=labels[name].values.copy())
             targets[name] = torch.from_numpy(values).to(device)
-        recording, features = example.recording, predictor.features_of(matrix)
+        recording, read = example.recording, partial(reader.features, example)
         rest = torch.from_numpy(usable).to(device), targets, matrix.valid, gold, recording.weight
-        yield Rated(recording.id, recording.group, grid, features, partial(read, example), *rest)
+        yield Rated(recording.id, recording.group, grid, read, *rest)
 
 
 def within_memory(rated: Iterable[Rated]) -> list[Rated]:
-    """The recordings, of which only the first few keep their features."""
-    found, total = [], 0
+    """The recordings, of which the first few keep their features."""
+    found, room = [], _KEPT_BYTES
     for recording in rated:
-        total += sum(part.nbytes for part in recording.features)
-        found.append(recording if total <= _KEPT_BYTES else replace(recording, kept=None))
+        if room > 0:
+            recording = replace(recording, kept=recording.features)
+            room -= recording.features.nbytes
+        found.append(recording)
     return found
 
 

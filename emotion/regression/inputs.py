@@ -27,6 +27,10 @@ class Features(NamedTuple):
     components: Tensor
     standardised: Tensor
 
+    @property
+    def nbytes(self) -> int:
+        return self.components.nbytes + self.standardised.nbytes
+
 
 class GatedProjection(Projection):
     """Gives the principal components twice: as they are, and signed by the first of them.
