@@ -147,6 +147,7 @@ class LateFusion(Scorer):
             )
         seed_everything(seed, verbose=False)  # the same head, whether they were trained or found
         self._held_out = dict(held_out)
+        vars(self).pop("_labelled", None)  # an earlier fit's
         streams = {name: s for some in held_out.values() for name, s in some.items()}
         finest = max(streams.values(), key=lambda stream: stream.rate)
         self.predictor.structure = {
@@ -208,10 +209,6 @@ class LateFusion(Scorer):
                     wanted[:] = self.target.on(labels, grid).values[:, 0]
                 recordings.append((values, present, torch.tensor(wanted, device=self.device)))
         return found
-
-    def teardown(self, stage: str) -> None:
-        super().teardown(stage)
-        vars(self).pop("_labelled", None)
 
     def solve(self) -> None:
         errors = []
