@@ -36,6 +36,8 @@ VIDEO |= {"mirror": True, "cells": [[-0.5, 0.5], [-1, 1]], "rate_weight": 0.5, "
 RATED = {"source": emotion.FeatureTable(), "dimensions": ["arousal"], "rescale": True}
 RATED |= {"context_seconds": 0.5, "delay_seconds": 0.7}
 POOLED = {"source": emotion.FeatureTable(), "dimensions": ["arousal"], "learning_rate": 0.01}
+DISTILLED = {"teacher": emotion.FrontEnd(), "components": 2, "degraded_copies": 0}
+DISTILLED |= {"hidden_units": 8, "bottleneck_units": 3}
 # For each: the class, its settings, its corpus and its batch size.
 MODELS = {
     "cnn": (speechdet.AccelCNN, CNN | {"trees": 5}, "speaking", 16),
@@ -52,12 +54,13 @@ MODELS = {
         "phones",
         800,
     ),
+    "distilled": (emotion.DistilledBottleneck, DISTILLED, "speech", 4),
     "fusion": (framescore.LateFusion, {"folds": 2}, "rated", 64),
     "fusion_network": (framescore.LateFusion, {"folds": 2, "hidden_units": 4}, "rated", 128),
 }
 SOLVED = ["svm", "linear", "fusion"]
 STEPPED = [name for name in MODELS if name not in SOLVED]
-SCORERS = [name for name in MODELS if name != "bottleneck"]
+SCORERS = [name for name in MODELS if name not in ("bottleneck", "distilled")]
 EPOCHS = 2
 
 
@@ -185,7 +188,8 @@ def bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
     phones = write_phone_corpus(folder / "phones", np.random.default_rng(0), people=3)
     manifests = {"speaking": speaking_corpus(folder / "s"), "rated": rated_corpus(folder / "r")}
-    return Bench(folder, manifests | {"phones": phones, "faces": face_corpus(folder / "f")})
+    manifests["faces"] = face_corpus(folder / "f")
+    return Bench(folder, manifests | {"phones": phones, "speech": phones})
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -251,7 +255,7 @@ def test_mixed_precision_and_weight_averaging_learn_much_the_same(bench, name, s
     model, trainer = bench.model(name), bench.trainer(**settings())
     trainer.fit(model, bench.data(name))
     trainer.save_checkpoint(path := bench.folder / "variant.ckpt")
-    if name == "bottleneck":
+    if name not in SCORERS:
         frames = torch.randn(50, 37)
         ours, plain = (load_model(p)(frames)[1].detach() for p in (path, bench.fitted(name)[2]))
     else:
