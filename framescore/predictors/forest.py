@@ -3,12 +3,12 @@
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from framescore.errors import InputError
+from framescore.kernels import kernel
 from framescore.predictors.stored import Calibrated
 from framescore.threads import cores
 
@@ -112,7 +112,7 @@ class Forest(Calibrated):
         return outputs.lerp(votes.to(outputs), self.share)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _mean_leaf(
     rows: np.ndarray, children: np.ndarray, columns: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
