@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.timing import Seconds
@@ -49,3 +50,10 @@ class ExitAtStart(Callback):
 
     def on_train_batch_start(self, *_: object) -> None:
         os._exit(0)
+
+
+class CompileStep(Callback):
+    """Runs the training step through `torch.compile`, for a model with no setting of its own."""
+
+    def on_fit_start(self, _trainer: Trainer, model: LightningModule) -> None:
+        model.training_step = torch.compile(model.training_step)

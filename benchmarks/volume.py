@@ -1,8 +1,11 @@
-"""Simulated corpora of any size: everyone has one person's 10 s pieces, in their own order."""
+"""Corpora of any size. In most, all have one simulated person's 10 s pieces, in their own order."""
 
 from collections.abc import Callable, Collection
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
+import av
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +15,10 @@ from scipy.signal import resample_poly
 
 import emotion.demo.corpus
 import speechdet.demo.corpus
+from benchmarks.front_end import write_speech
+from benchmarks.timing import DATA
 from emotion.demo.speech import write_phone_corpus
+from framescore.media.video import write_video
 
 _PIECE_SECONDS = 10
 Writer = Callable[[Path, np.ndarray], None]  # from a path and the order of the pieces
@@ -73,6 +79,70 @@ def rated(folder: Path, people: int, seconds: int, roles: Collection[str]) -> Pa
             )
         )
     return _corpus(folder, people, seconds, writers)
+
+
+long_badges = partial(badges, seconds=22 * 60)
+voices = partial(rated, seconds=300, roles=["audio"])
+sensors = partial(rated, seconds=300, roles=["ecg", "eda", "landmarks"])
+
+
+def videos(folder: Path, people: int) -> Path:
+    return speechdet.demo.corpus.simulate(folder, people // 3, seed=9)
+
+
+def avec(folder: Path, people: int) -> None:
+    """`corpus/` in AV+EC 2015's layout, with rated test rows. Its features are noise."""
+    rows, rng = pd.read_csv(rated(folder, people, 300, ["eda"])), np.random.default_rng(9)
+    for part in ("recordings_physio/filtered", "features_audio"):
+        (folder / "corpus" / part).mkdir(parents=True)
+    columns = ["frameTime", *(f"f{n}" for n in range(102))]
+    header = (
+        "@relation features\n" + "".join(f"@attribute {c} numeric\n" for c in columns) + "@data"
+    )
+    for row in rows.itertuples():
+        name = f"{('train', 'train', 'test')[row.id % 3]}_{row.id}"
+        for dimension in ("arousal", "valence"):
+            (part := folder / "corpus/ratings_individual" / dimension).mkdir(
+                parents=True, exist_ok=True
+            )
+            (folder / getattr(row, f"{dimension}_raters")).rename(part / f"{name}.csv")
+        # As in the challenge, the column's name is not the role's, so each file is converted.
+        skin = pd.read_csv(folder / row.eda).set_axis(["time", "EDA_filtered"], axis=1)
+        skin.to_csv(folder / f"corpus/recordings_physio/filtered/{name}.csv", sep=";", index=False)
+        features = np.c_[np.arange(7500) / 25, rng.normal(size=(7500, 102))]
+        path = folder / f"corpus/features_audio/{name}.arff"
+        np.savetxt(path, features, "%.6f", ",", header=header, comments="")
+    (folder / "manifest.csv").unlink()
+
+
+def microphones(folder: Path, minutes: int) -> None:
+    """Three wearers, who speak for 10 s in turn and are 15 dB down in each other's microphones."""
+    voice = soundfile.read(folder / pd.read_csv(rated(folder, 1, 60, ["audio"])).audio[0])[0]
+    speaker = np.arange(len(voice)) // (16_000 * _PIECE_SECONDS) % 3
+    for wearer in range(3):
+        with soundfile.SoundFile(folder / f"{wearer}.wav", "w", 16_000, 1) as file:
+            for _ in range(minutes):
+                file.write(voice * np.where(speaker == wearer, 1, 0.18))
+    rows = "".join(f"{wearer},{wearer},all,{wearer}.wav\n" for wearer in range(3))
+    (folder / "manifest.csv").write_text("id,subject,group,audio\n" + rows)
+
+
+def speech(folder: Path, seconds: int) -> None:
+    """Real speech."""
+    write_speech(folder / "speech.wav", 16_000, seconds)
+    (folder / "manifest.csv").write_text("id,subject,audio\nspeech,1,speech.wav\n")
+
+
+def dialogue(folder: Path, seconds: int) -> None:
+    """The start of a real video of two people, with their boxes."""
+    with av.open(DATA / "dialogue/test.mp4") as source:
+        frames = (frame.to_ndarray(format="rgb24") for frame in source.decode(video=0))
+        rate = source.streams.video[0].average_rate
+        write_video(folder / "dialogue.mp4", islice(frames, count := round(seconds * rate)), rate)
+    boxes = pd.read_csv(DATA / "dialogue/boxes.txt", header=None)
+    boxes[boxes[0] <= count].to_csv(folder / "boxes.txt", header=False, index=False)
+    rows = "".join(f"{key},{key},dialogue.mp4,boxes.txt,{key}\n" for key in boxes[1].unique())
+    (folder / "manifest.csv").write_text("id,subject,video,boxes,boxes_key\n" + rows)
 
 
 def phones(folder: Path, minutes: int) -> Path:
