@@ -1,6 +1,6 @@
 """`python train.py X` is `framescore X`."""
 
-from framescore.commands.main import main
+from framescore.commands.main import program
 
 if __name__ == "__main__":
-    main()
+    program()

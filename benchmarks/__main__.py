@@ -11,11 +11,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.timing import best_seconds, duration, forget_peak_memory, peak_memory_mb, seconds_of
-from framescore.lazy import resolve
 
 _SECONDS_A_SIZE = 8  # spent on repeats
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -58,7 +58,7 @@ def measure(key: str, scale: int) -> dict:
     from benchmarks.hardware import floor_seconds
 
     with TemporaryDirectory() as folder:
-        prepare = resolve(f"benchmarks.{key}")
+        prepare = resolve_name(f"benchmarks.{key}")
         work = prepare(1, Path(folder))
         work.ours()  # compiling and lazy imports are timed with the commands
         if scale > 1:

@@ -14,11 +14,11 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.timing import duration
-from framescore.lazy import resolve
 
 ROOT = Path(__file__).parents[1]
 _MODEL = "runs/lightning_logs/version_0/model.ckpt"
@@ -172,7 +172,7 @@ def run(line: str, folder: Path) -> Cost:
 def write_aside(corpus: Corpus, folder: Path, size: int) -> None:
     """In a child, since commands would inherit this process's peak memory."""
     if not os.fork():
-        resolve(f"benchmarks.volume:{corpus.writer}")(folder, size)
+        resolve_name(f"benchmarks.volume:{corpus.writer}")(folder, size)
         os._exit(0)
     if os.wait()[1]:
         raise SystemExit("The corpus could not be written.")

@@ -25,7 +25,7 @@ import framescore
 from emotion.audio.degradation import add_noise, add_room
 from framescore.evaluation.statistics import measure
 from framescore.predictors.base import Predictor
-from framescore.predictors.scoring import examples_of, people_in, score_turns, turns_in
+from framescore.predictors.scoring import examples_of, parts_of, score_turns, turns_in
 from framescore.recordings.cache import Cache
 from framescore.recordings.examples import prepare
 from framescore.recordings.recording import Recording
@@ -60,7 +60,7 @@ def recordings_of(files: Sequence[Path]) -> list[Recording]:
 
 def clip_scores(model: Predictor, files: Sequence[Path], cache: Cache | None = None) -> np.ndarray:
     """``(clips, 2)``, NaN for a clip with no score. Of two different channels, the first."""
-    recordings = [people_in(model, [recording])[0] for recording in recordings_of(files)]
+    recordings = [parts_of(model, [recording])[0] for recording in recordings_of(files)]
     examples = prepare(recordings, cache or Cache(), model.sources, {})
     return np.array([pd.DataFrame(model.score(e).values).mean() for e in examples])
 

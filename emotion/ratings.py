@@ -13,6 +13,7 @@ from emotion import QUALITIES, RATERS, RATING
 from emotion.categories import Categories, Scale
 from framescore.errors import InputError, listing
 from framescore.evaluation.statistics import measure
+from framescore.names import stem_and_suffix
 from framescore.predictors.target import Target
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
@@ -60,7 +61,7 @@ def read_ratings(file: RoleFile, scale: Scale, one_channel: bool) -> Stream | Se
 
     if isinstance(file, ManifestCells):
         edges, texts = np.array([cell[:2] for cell in file.cells]), [cell[2] for cell in file.cells]
-    elif file.path.suffix.lower() in segments.TIER_SUFFIXES:
+    elif stem_and_suffix(file.path)[1] in segments.TIER_SUFFIXES:
         edges, texts = segments.read_tier(file, (file.role.removesuffix("_raters"),))
     elif found := segments.read_segment_rows(file):
         table, edges, file = found
@@ -85,7 +86,7 @@ def read_ratings(file: RoleFile, scale: Scale, one_channel: bool) -> Stream | Se
 
 
 def _without_codes(values: np.ndarray, file: RoleFile) -> np.ndarray:
-    codes = [code for code in file.layout.missing or () if not isinstance(code, str)]
+    codes = file.layout.missing_numbers
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 

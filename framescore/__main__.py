@@ -1,3 +1,3 @@
-from framescore.commands.main import main
+from framescore.commands.main import program
 
-main()
+program()

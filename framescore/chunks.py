@@ -1,5 +1,6 @@
 """Cutting a long signal anew as its chunks arrive, with the context that each piece needs."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -34,3 +35,20 @@ def padded_tiles(chunks: Iterable[np.ndarray], step: int, margin: int) -> Iterat
     """`with_margins` of ``(rows, channels)``, whose edge rows are repeated to fill every margin."""
     for rows, kept in with_margins(chunks, step, margin):
         yield np.pad(rows, ((margin - kept.start, margin + kept.stop - len(rows)), (0, 0)), "edge")
+
+
+def forked(chunks: Iterator[np.ndarray]) -> tuple[Iterator[np.ndarray], Iterator[np.ndarray]]:
+    """`itertools.tee`, which would hold up to 57 chunks that both readers are done with."""
+    queues = deque[np.ndarray](), deque[np.ndarray]()
+
+    def reader(own: deque[np.ndarray], other: deque[np.ndarray]) -> Iterator[np.ndarray]:
+        while True:
+            if own:
+                yield own.popleft()
+            elif (chunk := next(chunks, None)) is None:
+                return
+            else:
+                other.append(chunk)
+                yield chunk
+
+    return reader(*queues), reader(*reversed(queues))

@@ -1,6 +1,6 @@
 """The error that users can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class InputError(Exception):
@@ -12,3 +12,9 @@ def listing(items: Iterable[object], limit: int = 12) -> str:
     names = [str(item) for item in items]
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def first_faults(faults: Sequence[str], limit: int = 20) -> list[str]:
+    """The lines of a message that names many faults."""
+    more = [f"and {len(faults) - limit} more."] if len(faults) > limit else []
+    return [*faults[:limit], *more]

@@ -14,6 +14,7 @@ from tempfile import gettempdir
 from typing import IO
 
 PARTIAL_PREFIX = ".partial-"
+HASH_NOTES = ".hashes"  # the usual name of `content_hash`'s folder of notes
 _LEAST_NOTED_BYTES = 2**22  # a smaller file is hashed about as quickly as its note is found
 _SETTLING_SECONDS = 3  # a file system's times can be too coarse to show a change any sooner
 _hashes: dict[str, str] = {}

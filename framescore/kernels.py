@@ -7,6 +7,7 @@ from tempfile import gettempdir
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -37,5 +38,12 @@ def _cache_in_temporary_folder() -> bool:
     status = folder.lstat()
     if is_private := status.st_uid == os.getuid() and not status.st_mode & 0o077:
         os.environ["NUMBA_CACHE_DIR"] = str(folder)
-        numba.config.reload_config()  # type: ignore[attr-defined]
+        numba.config.reload_config()
     return is_private
+
+
+@numba.njit(inline="always")
+def clear(row: np.ndarray) -> None:
+    """For kernels, in which each use of `np.zeros` takes a sixth of a second to compile."""
+    for index in range(len(row)):
+        row[index] = 0

@@ -11,6 +11,7 @@ VIDEO_SUFFIXES = (
     *(".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".m4v"),
     *(".3gp", ".flv", ".m2ts", ".mpeg", ".mts", ".mxf", ".ogv", ".wmv"),
 )
+TURN_SUFFIXES = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
 TABLE_SUFFIXES = (".csv", ".tsv", ".arff")
 
 

@@ -23,6 +23,20 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _work: Any = None  # in a worker: its thread, and what that calls on each item
+_are_allowed = False
+
+
+def allow_workers() -> None:
+    """For a process that is the command itself.
+
+    Another program's process may hold thread pools, such as OpenCV's, that hang after a fork.
+    """
+    global _are_allowed
+    _are_allowed = True
+
+
+def most_workers() -> int:
+    return cores() if _are_allowed else 1
 
 
 def in_processes(

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
-
-from framescore.lazy import resolve
 
 _GROUP = "framescore"
 _PROJECT_FILE = Path(__file__).parents[1] / "pyproject.toml"
@@ -115,7 +114,7 @@ class Plugin:
         def load(name: str) -> Any:
             if name not in targets:
                 raise AttributeError(f"module {self.package!r} has no attribute {name!r}")
-            return resolve(targets[name])
+            return resolve_name(targets[name])
 
         return load, lambda: list({*vars(sys.modules[self.package]), *targets}), list(targets)
 
@@ -149,7 +148,7 @@ def _load_each(targets: Mapping[str, str], kind: type) -> dict[str, Any]:
     loaded = {}
     for name, target in targets.items():
         try:
-            if not isinstance(value := resolve(target), kind):
+            if not isinstance(value := resolve_name(target), kind):
                 raise TypeError(f"it is no {kind.__name__}")
             loaded[name] = value
         except Exception as fault:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from fractions import Fraction
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Self
 
 from framescore import registry
 from framescore.errors import InputError
-from framescore.lazy import resolve
 from framescore.recordings.source import Source
 
 
@@ -72,7 +72,7 @@ def find_class(name: str, base: type | tuple[type, ...]) -> Any:
     """
     if target := registry.exports().get(public_name(name)):
         try:
-            found = [resolve(target)]
+            found = [resolve_name(target)]
         except (ImportError, AttributeError) as fault:
             raise InputError(
                 f"it names the class {name}, which failed to load: {fault}. Reinstall its package."

@@ -84,7 +84,9 @@ def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
     if len(first) < 2 or hasattr(_worker, "cancelled") or (count := thread_count()) == 1:
         yield from map(work, chain(first, items))
         return
-    with ThreadPoolExecutor(count) as pool:
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
         running = deque[Future[Result]]()
         for item in chain(first, items):
             running.append(pool.submit(work, item))

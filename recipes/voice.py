@@ -21,8 +21,8 @@ from framescore.predictors.checkpoint import MODEL_FILE
 from framescore.training.runs import RESUME_FILE
 
 CONFIGS = Path(__file__).parent.absolute()
-# Of each corpus's clips. Whisper has to encode them, which is most of the recipe's time.
-PERCENT_USED = {"cremad": 25, "banglaser": 50, "commonvoice": 20}
+# Of each corpus's clips, those that the large model's linear head learns from. It needs few.
+LARGE_MODEL_PERCENT = {"cremad": 25, "banglaser": 50, "commonvoice": 20, "emodb": 100}
 HELD_OUT_EVERY = 7  # no model hears the CREMA-D actors whose number is a multiple of this
 # These speakers' phones recorded two different microphones, of which the first is used.
 TWO_MICROPHONES = [f"banglaser-{speaker:02}" for speaker in (1, 6, 14, 24, 27, 28)]
@@ -43,13 +43,12 @@ def list_clips(corpora: Path) -> pd.DataFrame:
             if (file := table.parent / "clips" / name).is_file():
                 rows.append(("commonvoice", str(voices.setdefault(client, len(voices))), file))
     clips = pd.DataFrame(rows, columns=["corpus", "subject", "audio"])
-    if absent := sorted(PERCENT_USED.keys() - set(clips.corpus)):
+    if absent := sorted({"cremad", "banglaser", "commonvoice"} - set(clips.corpus)):
         raise SystemExit(f"{corpora}: no clips of {', '.join(absent)}. See docs/models.md.")
     clips["id"] = [file.stem for file in clips.audio]
     clips["subject"] = clips.corpus + "-" + clips.subject
     clips["audio_key"] = clips.subject.map(dict.fromkeys(TWO_MICROPHONES, "0"))
-    percentile = clips.id.map(lambda name: zlib.crc32(name.encode()) % 100)
-    return clips[percentile < clips.corpus.map(PERCENT_USED)]
+    return clips
 
 
 def with_emotions(clips: pd.DataFrame, corpora: Path) -> pd.DataFrame:
@@ -76,7 +75,8 @@ def with_emotions(clips: pd.DataFrame, corpora: Path) -> pd.DataFrame:
 def with_scores(rows: pd.DataFrame, model: str) -> pd.DataFrame:
     """The rows with a model's mean score for each clip, which then comes before its `emotion`."""
     if not (table := Path(f"{model}-scores.csv")).exists():
-        args = [f"--ckpt_path={model}.ckpt", f"--data.manifest={model}.csv"]
+        rows.to_csv(manifest := "rated.csv", index=False)
+        args = [f"--ckpt_path={model}.ckpt", f"--data.manifest={manifest}"]
         folder = run("predict", [*args, f"--trainer.default_root_dir={model}"]) / "scores"
         means = {
             n: pd.read_csv(folder / f"{n}.csv").mean() for n in rows.id[rows.corpus != "emodb"]
@@ -108,7 +108,9 @@ def main() -> None:
     os.chdir(options.out)  # so that the checkpoints hold no path of this machine
     fit("multilingual", "emotion/distilled", clips)
     rated = with_emotions(clips, corpora)
-    fit("voice-emotion-large", CONFIGS / "voice_large.yaml", rated)
+    percentile = rated.id.map(lambda name: zlib.crc32(name.encode()) % 100)
+    some = rated[percentile < rated.corpus.map(LARGE_MODEL_PERCENT)]
+    fit("voice-emotion-large", CONFIGS / "voice_large.yaml", some)
     rated = with_scores(rated, "voice-emotion-large")
     fit("voice-emotion", CONFIGS / "voice.yaml", rated)
     if options.ablation:

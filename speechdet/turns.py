@@ -17,8 +17,6 @@ from framescore.role_files import RoleFile
 from framescore.stream import Stream, hull, stretches
 from speechdet.label_values import NAME
 
-SUFFIXES = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
-
 
 def find_turns(scores: Stream, threshold: float) -> np.ndarray:
     """Each run of scores above the threshold as start and end, ``(turns, 2)``. A gap ends one."""

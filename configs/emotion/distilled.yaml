@@ -8,12 +8,12 @@ model:
       init_args: {name: openai/whisper-small, layers: 4, window_seconds: 0}
     hidden_units: 384
     bottleneck_units: 128
-    subtract: level
+    wideband: true
 data:
   class_path: framescore.WindowData
   init_args:
     batch_size: 12
     validation_share: 0.05
 trainer:
-  max_epochs: 24
-  check_val_every_n_epoch: 6
+  max_epochs: 14
+  check_val_every_n_epoch: 7

@@ -19,6 +19,8 @@ FRAME_RATE_HZ = 25
 SPAN_SECONDS = 12
 MARGIN_SECONDS = 1
 SPEECH_RMS = 0.05
+# `voice-emotion-large` needs these very weights, whatever their makers publish later.
+_REVISIONS = {"openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d"}
 
 
 class PretrainedEncoder:
@@ -34,11 +36,10 @@ class PretrainedEncoder:
         transformers = import_extra("transformers")
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()  # it lists every weight of an unused head
+        options = {"revision": _REVISIONS.get(name, "main"), "trust_remote_code": False}
         try:
-            self.prepare = transformers.AutoFeatureExtractor.from_pretrained(
-                name, trust_remote_code=False
-            )
-            model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False)
+            self.prepare = transformers.AutoFeatureExtractor.from_pretrained(name, **options)
+            model = transformers.AutoModel.from_pretrained(name, **options)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{name}: cannot load a speech encoder ({str(error).splitlines()[0]}) Give the "

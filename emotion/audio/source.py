@@ -1,15 +1,16 @@
 """One person's sound from the manifest's ``audio`` role."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
 from emotion.audio import speech
 from emotion.audio.channels import voice_channels
 from emotion.frontend.waveform import RATE_HZ, Waveform
-from framescore.chunks import with_margins
+from framescore.chunks import forked, with_margins
 from framescore.errors import InputError
 from framescore.media.sample_rate import resample_chunks
 from framescore.media.sound import channel_index, decode, probe
@@ -79,16 +80,58 @@ def _speech_in_block(block: tuple[np.ndarray, slice]) -> np.ndarray:
 def read_waveform(recording: Recording, degradation: int = 0) -> AbstractContextManager[Waveform]:
     """A recording's audio at 8 kHz, decoded once for the sources that are read together."""
     file = recording.files["audio"]
+    return reused(
+        (repr(file), degradation),
+        lambda: Waveform(_degraded(file, RATE_HZ, degradation), file.path),
+    )
 
-    def decoded() -> Waveform:
-        chunks = read_audio(file, RATE_HZ)
-        if degradation:
-            from emotion.audio.degradation import degrade  # slow to import, and only for training
 
-            chunks = degrade(chunks, RATE_HZ, degradation)
-        return Waveform(chunks, file.path)
+@contextmanager
+def read_both_bands(
+    recording: Recording, degradation: int = 0
+) -> Iterator[tuple[Waveform, Waveform]]:
+    """`read_waveform`, and from the same decoding the sound above 4 kHz, if the file has any.
 
-    return reused(("waveform", repr(file), degradation), decoded)
+    The second waveform is mirrored, so that 8 kHz lies at 0 Hz.
+    """
+    file, wide = recording.files["audio"], 2 * RATE_HZ
+    rate = wide if degradation else probe(file.path).rate
+
+    def lower_chunks() -> Iterator[np.ndarray]:
+        chunks = _degraded(file, rate, degradation)
+        if rate <= RATE_HZ:
+            yield from resample_chunks(chunks, rate, RATE_HZ)
+            return
+        below, above = forked(chunks)
+        mirrored = resample_chunks(_mirrored(resample_chunks(above, rate, wide)), wide, RATE_HZ)
+        lower, nothing = resample_chunks(below, rate, RATE_HZ), np.empty(0, np.float32)
+        for low, high in zip_longest(lower, mirrored, fillvalue=nothing):
+            upper.append(high)
+            yield low
+
+    def opened() -> Waveform:
+        return Waveform(lower_chunks(), file.path)
+
+    key = repr(file), degradation
+    with Waveform([], file.path) as upper, reused(key, opened, anew=True) as lower:
+        yield lower, upper
+
+
+def _mirrored(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Negate every other sample, which turns the spectrum upside down."""
+    done = 0
+    for chunk in map(np.copy, chunks):
+        chunk[1 - done % 2 :: 2] *= -1
+        done += len(chunk)
+        yield chunk
+
+
+def _degraded(file: RoleFile, rate: int, degradation: int) -> Iterator[np.ndarray]:
+    if not degradation:
+        return read_audio(file, rate)
+    from emotion.audio.degradation import degrade  # slow to import, and only for training
+
+    return degrade(read_audio(file, rate), rate, degradation)
 
 
 def read_audio(file: RoleFile, rate: int) -> Iterator[np.ndarray]:

@@ -14,7 +14,6 @@ from emotion.bottleneck.augmentation import change_tempo, change_voice
 from emotion.bottleneck.network import OFFSETS, REACH, stack_frames
 from emotion.bottleneck.schedule import Phase
 from emotion.bottleneck.stacked import BottleneckNetwork
-from emotion.frontend.spectra import BANDS
 from emotion.frontend.stacking import COEFFICIENTS
 from framescore.distributed import rank, shard, shared_seed, world_size
 from framescore.errors import InputError, listing
@@ -125,7 +124,7 @@ def _input_noise(network: BottleneckNetwork) -> Tensor:
     if network.phase == Phase.SECOND:
         return torch.full_like(network.second.standardise.mean, _BOTTLENECK_NOISE)
     noise = torch.full_like(network.first.standardise.mean, _BAND_NOISE)
-    noise[BANDS * COEFFICIENTS :] = _PITCH_NOISE
+    noise[network.bands * COEFFICIENTS :] = _PITCH_NOISE
     return noise.repeat(len(OFFSETS)) if network.phase == Phase.JOINT else noise
 
 
@@ -196,7 +195,8 @@ class FrameBatches:
         while frames > 0:
             values, classes = self._cut(*next(pieces))
             values, nearest = change_tempo(values, self.augmentation, rng)
-            values, classes = change_voice(values, self.augmentation, rng), classes[nearest]
+            values = change_voice(values, self.network.bands, self.augmentation, rng)
+            classes = classes[nearest]
             kept = np.flatnonzero(classes >= 0)
             inputs = training_inputs(self.network, torch.from_numpy(values).to(device))
             pool.append((inputs[kept], torch.from_numpy(classes[kept]).to(device)))

@@ -115,7 +115,8 @@ class DistilledBottleneck(TrainingModule):
         """The errors and the targets, each ``(rows, components)``."""
         network = self.predictor
         wanted = network.targets(batch.targets)
-        return network.second_head(network.step_features(batch.rows, batch.pieces)) - wanted, wanted
+        features = network.step_features(batch.rows, batch.pieces)
+        return network.second_head(features, batch.pieces) - wanted, wanted
 
     def loss(self, batch: PieceBatch) -> Tensor:
         errors, _ = self._compare(batch)

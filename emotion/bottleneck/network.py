@@ -15,6 +15,7 @@ OFFSETS = (-10, -5, 0, 5, 10)
 STEP = 5  # so features at every fifth frame need the first stage only there
 FIRST_REACH, SECOND_REACH = CONTEXT_FRAMES // 2, OFFSETS[-1]
 REACH = FIRST_REACH + SECOND_REACH
+CONTEXT_STEPS = 30  # on either side, that a `ContextHead` takes the mean of
 
 # A unit is trained as GAIN * (sigmoid(SLOPE * z + SHIFT) - CENTRE). That is a plain sigmoid
 # between other weights, but one whose outputs begin sparse and centred, so it learns as quickly as
@@ -69,6 +70,28 @@ class Head(nn.Module):
         return self.output(_sigmoid(self.hidden(inputs)))
 
 
+class ContextHead(Head):
+    """A head that judges each step against the mean of the 3 s around it.
+
+    That mean says what the voice and the microphone are like, which a step alone does not.
+    """
+
+    def __init__(self, inputs: int, hidden_units: int, outputs: int) -> None:
+        super().__init__(inputs, hidden_units, outputs)
+        self.summary = nn.Linear(hidden_units, inputs)
+        self.joint = nn.Linear(2 * inputs, hidden_units)
+
+    def forward(self, steps: Tensor, pieces: Tensor) -> Tensor:  # type: ignore[override]
+        """From every `STEP`-th frame of pieces that lie end to end, as `stack_steps` takes them."""
+        hidden, rows = _sigmoid(self.hidden(steps)), torch.arange(len(steps), device=steps.device)
+        first, stop = _piece_edges(pieces)
+        first, stop = first.maximum(rows - CONTEXT_STEPS), stop.minimum(rows + CONTEXT_STEPS + 1)
+        sums = functional.pad(self.summary(hidden).double().cumsum(0), (0, 0, 1, 0))
+        means = functional.embedding(stop, sums) - functional.embedding(first, sums)
+        context = _sigmoid((means / (stop - first)[:, None]).to(steps.dtype))
+        return self.output(hidden + _sigmoid(self.joint(torch.cat([steps, context], dim=1))))
+
+
 class PhoneHead(Head):
     """From a bottleneck to the logits of one softmax block for each language.
 
@@ -118,10 +141,15 @@ def stack_steps(steps: Tensor, pieces: Tensor) -> Tensor:
         steps: ``(rows, units)``.
         pieces: ``(rows,)``, ascending: each row's piece, whose edge rows are repeated.
     """
-    first, stop = (torch.searchsorted(pieces, pieces, right=side) for side in (False, True))
+    first, stop = _piece_edges(pieces)
     rows = torch.arange(len(steps))[:, None] + torch.tensor(OFFSETS) // STEP
     rows = rows.to(pieces).clamp(first[:, None], stop[:, None] - 1)
     return functional.embedding(rows, steps).flatten(1)
+
+
+def _piece_edges(pieces: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row, the first and the stop of its piece's rows."""
+    return torch.searchsorted(pieces, pieces), torch.searchsorted(pieces, pieces, right=True)
 
 
 def stack_frames(frames: Tensor) -> Tensor:
@@ -130,4 +158,7 @@ def stack_frames(frames: Tensor) -> Tensor:
 
 
 def _sigmoid(summed: Tensor) -> Tensor:
+    """It overwrites an input that needs no gradient, to spare the copies."""
+    if not summed.requires_grad:
+        return summed.mul_(_SLOPE).add_(_SHIFT).sigmoid_().sub_(_CENTRE).mul_(_GAIN)
     return torch.sigmoid(summed.mul(_SLOPE).add_(_SHIFT)).sub(_CENTRE).mul_(_GAIN)

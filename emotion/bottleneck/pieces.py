@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from emotion.bottleneck.augmentation import change_pitch, change_voice
+from emotion.bottleneck.augmentation import change_bandwidth, change_pitch, change_voice
 from emotion.bottleneck.network import STEP
 from emotion.frontend.source import FrontEnd
+from emotion.frontend.spectra import BANDS
+from emotion.frontend.wideband import WIDE_BANDS
 from framescore.recordings.examples import Example, fill_cache
 from framescore.recordings.source import Source
 from framescore.stream import Stream
@@ -100,5 +102,8 @@ class Pieces:
         # Otherwise the network would only ever meet one in `STEP` of the frames.
         skipped = int(rng.integers(min(STEP, piece.stop - piece.first)))
         features = features.cut(piece.first + skipped, piece.stop)
-        values = change_voice(features.values, self.augmentation, rng)
-        return replace(features, values=change_pitch(values, self.augmentation, rng))
+        values, strength = features.values, self.augmentation
+        if source.wideband:
+            values = change_bandwidth(values, strength, rng)
+        values = change_voice(values, WIDE_BANDS if source.wideband else BANDS, strength, rng)
+        return replace(features, values=change_pitch(values, features.names, strength, rng))

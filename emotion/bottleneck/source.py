@@ -11,7 +11,7 @@ import numpy as np
 
 from emotion.audio.source import AudioSource
 from emotion.bottleneck.extractor import Extractor
-from emotion.bottleneck.stacked import FRONT_ENDS, load_trained
+from emotion.bottleneck.stacked import front_end_of, load_trained
 from emotion.frontend.source import FrontEnd
 from emotion.frontend.waveform import FIRST_CENTRE_SECONDS, FRAME_RATE
 from framescore.chunks import padded_tiles
@@ -53,12 +53,12 @@ class BottleneckFeatures(AudioSource):
             seen = [asdict(entry) for entry in model.seen]
             embedded = {"state_dict": model.extractor(), "seen": seen}
             object.__setattr__(
-                self, "extractor", embedded | {"subtract": model.settings()["subtract"]}
+                self, "extractor", embedded | {"wideband": model.settings()["wideband"]}
             )
 
     @property
     def _embedded(self) -> Any:
-        return {"subtract": "mean"} | cast(dict, self.extractor)
+        return {"wideband": False} | cast(dict, self.extractor)
 
     @cached_property
     def _network(self) -> Extractor:
@@ -68,7 +68,7 @@ class BottleneckFeatures(AudioSource):
         return [Seen(**entry) for entry in self._embedded["seen"]]
 
     def read(self, recording: Recording) -> Iterator[Stream]:
-        front_end = FRONT_ENDS[self._embedded["subtract"]].read(recording)
+        front_end = front_end_of(self._embedded["wideband"]).read(recording)
         features = self._network(chunk.values for chunk in front_end)
         yield from at_rate(features, fraction(self.rate_hz))
 

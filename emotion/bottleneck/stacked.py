@@ -1,7 +1,7 @@
 """Both stages of the bottleneck network, as a checkpoint holds them."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,8 +9,8 @@ from torch import Tensor
 from emotion.bottleneck.network import (
     OFFSETS,
     STEP,
+    ContextHead,
     Encoder,
-    Head,
     PhoneHead,
     stack_frames,
     stack_steps,
@@ -20,13 +20,17 @@ from emotion.frontend.features import NAMES
 from emotion.frontend.source import FrontEnd
 from emotion.frontend.spectra import BANDS
 from emotion.frontend.stacking import COEFFICIENTS, stack_front_end
+from emotion.frontend.wideband import WIDE_BANDS
 from framescore.errors import InputError
 from framescore.predictors.checkpoint import load_model
 from framescore.predictors.projection import Projection
 from framescore.predictors.stored import StoredModel
 
-FRONT_ENDS = {"mean": FrontEnd(subtract_mean=True), "level": FrontEnd(subtract_level=True)}
 _MOST_UNITS = 16_384
+
+
+def front_end_of(wideband: bool) -> FrontEnd:
+    return FrontEnd(subtract_mean=not wideband, wideband=wideband)
 
 
 class BottleneckNetwork(StoredModel):
@@ -35,8 +39,8 @@ class BottleneckNetwork(StoredModel):
     Args:
         hidden_units: Of each sigmoid layer.
         bottleneck_units: The number of features.
-        pitch: Use the 13 pitch features beside the 24 filter-bank energies.
-        subtract: From the front end: the recording's `mean` over speech, or only the local `level`.
+        pitch: Use the pitch features beside the filter bank's energies.
+        wideband: Read `FrontEnd`'s wideband values, and not the paper's less their mean.
 
     Attributes:
         phase: The `Phase` that its training has reached.
@@ -49,13 +53,14 @@ class BottleneckNetwork(StoredModel):
         hidden_units: int = 1500,
         bottleneck_units: int = 80,
         pitch: bool = True,
-        subtract: Literal["mean", "level"] = "mean",
+        wideband: bool = False,
     ) -> None:
-        super().__init__({"front_end": FRONT_ENDS[subtract]})
+        super().__init__({"front_end": front_end_of(wideband)})
         if not all(1 <= units <= _MOST_UNITS for units in (hidden_units, bottleneck_units)):
             raise InputError(f"`hidden_units` and `bottleneck_units` must be 1 to {_MOST_UNITS}.")
         self.hidden_units, self.bottleneck_units = hidden_units, bottleneck_units
-        self.channels, self.phase = len(NAMES) if pitch else BANDS, int(Phase.UNTRAINED)
+        self.bands = WIDE_BANDS if wideband else BANDS
+        self.channels, self.phase = len(NAMES) if pitch else self.bands, int(Phase.UNTRAINED)
 
     def build(self) -> None:
         """The stages, and the heads for ``structure``'s phone `classes` or its `teacher`."""
@@ -67,7 +72,7 @@ class BottleneckNetwork(StoredModel):
             self.second_head: Any = PhoneHead(narrow, hidden, sizes)
         elif teacher := self.structure.get("teacher"):
             self.targets = Projection(teacher["channels"], teacher["components"])
-            self.second_head = Head(narrow, hidden, self.targets.outputs)
+            self.second_head = ContextHead(narrow, hidden, self.targets.outputs)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Each stage's bottleneck ``(frames, units)``, from its source's ``(frames, 37)``."""

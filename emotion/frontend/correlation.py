@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from framescore.kernels import kernel
+from framescore.kernels import clear, kernel
 
 # Samples of the window taken on each pass over the lags; they stay in registers.
 UNROLL = 10
@@ -16,7 +16,8 @@ def decimate(samples: np.ndarray, taps: np.ndarray, factor: int) -> np.ndarray:
 
     Outputs too close to either end for the filter are zero.
     """
-    out = np.zeros(len(samples) // factor, np.float32)
+    out = np.empty(len(samples) // factor, np.float32)
+    clear(out)
     reach = len(taps) // 2
     skipped = (reach + factor - 1) // factor
     phases = np.empty((factor, 1024 + 2 * skipped + 1), np.float32)
@@ -46,10 +47,12 @@ def correlation_terms(
     Returns:
         The inner products, and the two windows' energies multiplied; both ``(frames, lags)``.
     """
-    products = np.zeros((frames, lags), np.float32)
+    products = np.empty((frames, lags), np.float32)
     energies = np.empty((frames, lags), np.float32)
-    span = np.zeros(window + first_lag + lags + UNROLL, np.float32)
-    reference = np.zeros(window + UNROLL, np.float32)
+    span = np.empty(window + first_lag + lags + UNROLL, np.float32)
+    reference = np.empty(window + UNROLL, np.float32)
+    clear(span)
+    clear(reference)
     leaving, entering = span[first_lag:], span[first_lag + window :]
     changes, running = np.empty(lags), np.empty(lags)
     for frame in range(frames):
@@ -65,6 +68,7 @@ def correlation_terms(
             reference[index] = span[index]
             own_energy += np.float64(span[index]) ** 2
             lagged_energy += np.float64(leaving[index]) ** 2
+        clear(products[frame])
         for first in range(0, window, UNROLL):
             for lag in range(lags):
                 total = products[frame, lag]
@@ -84,8 +88,10 @@ def correlation_terms(
     return products, energies
 
 
-def normalise(products: np.ndarray, energies: np.ndarray, ballast: float) -> np.ndarray:
+def normalise(
+    products: np.ndarray, energies: np.ndarray, ballast: float | np.ndarray
+) -> np.ndarray:
     """The NCCF from its terms; ``ballast`` pulls quiet frames towards zero."""
-    root = energies + np.float32(ballast)
+    root = energies + np.asarray(ballast, np.float32)
     np.sqrt(root, out=root)
     return np.divide(products, root, out=root)

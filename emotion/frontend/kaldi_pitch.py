@@ -80,25 +80,27 @@ def low_band_level(waveform: Waveform) -> float:
     return float(np.sqrt(max(squares / count - (total / count) ** 2, 1e-8 * peak**2, 1e-30)))
 
 
-def track_kaldi_pitch(block: Block, level: float) -> tuple[np.ndarray, np.ndarray]:
+def track_kaldi_pitch(block: Block, level: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Follow the pitch through a block, margins included.
 
     Args:
         block: the samples.
-        level: the recording's `low_band_level`.
+        level: the recording's `low_band_level`, or the level around each frame.
 
     Returns:
         F0 in Hz (50 to 400, interpolated through unvoiced frames) and the NCCF at that pitch,
         both ``(block.frames,)``.
     """
-    low = decimate(block.samples, _LOW_PASS / np.float32(level), FACTOR)[PADDING // FACTOR :]
+    loudest = np.max(level)
+    low = decimate(block.samples, _LOW_PASS / np.float32(loudest), FACTOR)[PADDING // FACTOR :]
+    ballast = np.broadcast_to(BALLAST * (level / loudest) ** 4, block.frames)[:, None]
     hop = HOP // FACTOR
     search = JumpViterbi(block.frames, STATES, JUMP_COST)
     voicing = np.empty((block.frames, LAGS), np.float32)
     for first, count in tiles(0, block.frames):
         terms = correlation_terms(low[first * hop :], hop, count, WINDOW, FIRST_LAG, LAGS)
         voicing[first : first + count] = normalise(*terms, SILENCE_BALLAST)
-        search.advance(_state_costs(normalise(*terms, BALLAST)))
+        search.advance(_state_costs(normalise(*terms, ballast[first : first + count])))
     path = search.cheapest_path()
     nccf = np.einsum("fl,fl->f", voicing, _INTERPOLATION[path])
     return (1 / LAG_SECONDS[path]).astype(np.float32), np.clip(nccf, -1, 1)

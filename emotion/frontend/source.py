@@ -3,13 +3,13 @@
 import math
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 
-from emotion.audio.source import AudioSource, read_waveform
+from emotion.audio.source import AudioSource, read_both_bands, read_waveform
 from emotion.frontend.features import NAMES, front_end_chunks
-from emotion.frontend.level import subtract_level
 from emotion.frontend.voice_activity import speech_frames
 from emotion.frontend.waveform import (
     BLOCK_FRAMES,
@@ -17,6 +17,7 @@ from emotion.frontend.waveform import (
     FRAME_RATE,
     SPOOL_MEMORY_BYTES,
 )
+from emotion.frontend.wideband import WIDEBAND_NAMES, wideband_chunks
 from framescore.files import write_spool
 from framescore.progress import track
 from framescore.recordings.recording import Recording
@@ -30,28 +31,31 @@ class FrontEnd(AudioSource):
     Args:
         subtract_mean: Subtract the recording's mean over its speech frames, as the bottleneck
             network expects.
-        subtract_level: Subtract from the bands only the level of the surrounding 3 s, so that the
-            spectrum keeps its tilt, and a clip gives much the same alone as in a long recording.
+        wideband: The shipped extractor's 37 values instead: 32 energies up to 7.6 kHz, less the
+            level of the surrounding 3 s, and 5 pitch features.
         degradation: For training: above 0, the seed of a simulated room, noise and telephone line.
     """
 
     subtract_mean: bool = False
-    subtract_level: bool = False
+    wideband: bool = False
     degradation: int = 0
 
     reads_in_threads = True
 
     def read(self, recording: Recording) -> Iterator[Stream]:
-        with read_waveform(recording, self.degradation) as waveform:
-            chunks = front_end_chunks(waveform)
+        with ExitStack() as stack:
+            if self.wideband:
+                waveform, upper = stack.enter_context(read_both_bands(recording, self.degradation))
+                chunks, names = wideband_chunks(waveform, upper), WIDEBAND_NAMES
+            else:
+                waveform = stack.enter_context(read_waveform(recording, self.degradation))
+                chunks, names = front_end_chunks(waveform), NAMES
             if waveform.frames > BLOCK_FRAMES:
                 blocks = math.ceil(waveform.frames / BLOCK_FRAMES)
                 chunks = track(chunks, f"Front end of {recording.id}", blocks)
-            if self.subtract_level:
-                chunks = subtract_level(chunks)
             if self.subtract_mean:
                 chunks = subtract_side_mean(chunks, speech_frames(waveform))
-            yield from timed_chunks(chunks, FRAME_RATE, FIRST_CENTRE_SECONDS, NAMES)
+            yield from timed_chunks(chunks, FRAME_RATE, FIRST_CENTRE_SECONDS, names)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
 """The features that come from short-time spectra: the mel filter bank and F0 variation (FFV)."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy.fft
 import scipy.sparse
 
 from emotion.frontend.waveform import HOP, PADDING, RATE_HZ, WINDOW, Block, tiles
-from framescore.kernels import kernel
+from framescore.kernels import clear, kernel
 
 FFT_SIZE = 256
 BINS = FFT_SIZE // 2 + 1
 BANDS = 24
 BAND_RANGE_HZ = (64, 3800)
+UPPER_BANDS = 8
+UPPER_RANGE_HZ = (4000, 7600)
 INT16_SCALE = 32768
 FFV_FILTERS = 7
 FFV_PRE_EMPHASIS = 0.97
@@ -22,13 +25,13 @@ def _mel(hertz: np.ndarray) -> np.ndarray:
     return 1127 * np.log1p(hertz / 700)
 
 
-def _mel_triangles() -> np.ndarray:
-    """``(BANDS, BINS)``."""
-    lowest, highest = _mel(np.array(BAND_RANGE_HZ))
-    spacing = (highest - lowest) / (BANDS + 1)
-    centres = lowest + spacing * np.arange(1, BANDS + 1)
-    distances = np.abs(_mel(np.arange(BINS) * RATE_HZ / FFT_SIZE) - centres[:, None])
-    return np.maximum(1 - distances / spacing, 0).astype(np.float32)
+def _mel_triangles(bands: int, range_hz: tuple[int, int], bins_hz: np.ndarray) -> Any:
+    """Sparse ``(bands, BINS)``."""
+    lowest, highest = _mel(np.array(range_hz))
+    spacing = (highest - lowest) / (bands + 1)
+    centres = lowest + spacing * np.arange(1, bands + 1)
+    distances = np.abs(_mel(bins_hz) - centres[:, None])
+    return scipy.sparse.csr_array(np.maximum(1 - distances / spacing, 0).astype(np.float32))
 
 
 def _earlier_ffv_window() -> np.ndarray:
@@ -53,7 +56,9 @@ def _ffv_filters() -> tuple[np.ndarray, np.ndarray]:
 
 
 _HAMMING = (INT16_SCALE * np.hamming(WINDOW)).astype(np.float32)
-_MEL_TRIANGLES = scipy.sparse.csr_array(_mel_triangles())
+_BINS_HZ = np.arange(BINS) * RATE_HZ / FFT_SIZE
+_MEL_TRIANGLES = _mel_triangles(BANDS, BAND_RANGE_HZ, _BINS_HZ)
+_UPPER_TRIANGLES = _mel_triangles(UPPER_BANDS, UPPER_RANGE_HZ, RATE_HZ - _BINS_HZ)
 _EARLIER_WINDOW = _earlier_ffv_window()
 _LATER_WINDOW = _EARLIER_WINDOW[::-1].copy()
 _STEPS, _FFV_FILTERS = _ffv_filters()
@@ -63,10 +68,15 @@ _BIN_BELOW = np.minimum(_DILATED_BINS.astype(np.uintp), BINS - 2)
 _SHARE_ABOVE = (_DILATED_BINS - _BIN_BELOW).astype(np.float32)
 
 
-def filter_bank(block: Block) -> np.ndarray:
-    """Log mel energies of a block's kept frames at int16 scale, ``(frames, BANDS)``."""
+def filter_bank(block: Block, is_upper: bool = False) -> np.ndarray:
+    """Log mel energies of a block's kept frames at int16 scale, ``(frames, BANDS)``.
+
+    Args:
+        is_upper: The block holds the sound from 8 down to 4 kHz, which has `UPPER_BANDS`.
+    """
+    triangles = _UPPER_TRIANGLES if is_upper else _MEL_TRIANGLES
     powers = _power_spectra(block.samples[PADDING:], block.kept, _HAMMING)
-    energies = np.concatenate([_MEL_TRIANGLES @ power for power in powers], axis=1)
+    energies = np.concatenate([triangles @ power for power in powers], axis=1)
     return np.log(np.maximum(energies, 1)).T
 
 
@@ -106,11 +116,12 @@ def _power_spectra(samples: np.ndarray, frames: slice, window: np.ndarray) -> It
 
 @kernel()
 def _windowed(samples: np.ndarray, frames: int, window: np.ndarray) -> np.ndarray:
-    out = np.zeros((frames, FFT_SIZE), np.float32)
+    out = np.empty((frames, FFT_SIZE), np.float32)
     for frame in range(frames):
         source = samples[frame * HOP :]
         for index in range(len(window)):
             out[frame, index] = source[index] * window[index]
+        clear(out[frame, len(window) :])
     return out
 
 

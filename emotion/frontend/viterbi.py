@@ -7,7 +7,7 @@ one line a state, as in the distance transform of Felzenszwalb and Huttenlocher.
 
 import numpy as np
 
-from framescore.kernels import kernel
+from framescore.kernels import clear, kernel
 
 
 class JumpViterbi:
@@ -42,11 +42,11 @@ def _advance(costs: np.ndarray, scale: float, heights: np.ndarray, came_from: np
     # Counters are unsigned to spare the check for negative indices.
     one = np.uintp(1)
     states = len(heights)
-    beats_previous = np.zeros(states + 1, np.int32)
-    beats_previous[states] = states
+    beats_previous = np.empty(states + 1, np.int32)
+    beats_previous[0], beats_previous[states] = 0, states
     candidates = np.empty(states, np.uint32)
     lines, starts = np.empty(states, np.uint32), np.empty(states, np.uint32)
-    takes_over = np.zeros(states + 1, np.uint16)
+    takes_over = np.empty(states + 1, np.uint16)
     inherited = np.empty(states)
     for frame in range(len(costs)):
         # Only a line that is somewhere below both its neighbours can be on the envelope.
@@ -71,7 +71,7 @@ def _advance(costs: np.ndarray, scale: float, heights: np.ndarray, came_from: np
             lines[size], starts[size] = line, start
             size += one
 
-        takes_over.fill(0)
+        clear(takes_over)
         for index in range(np.intp(size)):
             takes_over[starts[index]] = lines[index]
         best = np.uint16(0)

@@ -64,13 +64,18 @@ class Waveform:
 
     def __init__(self, chunks: Iterable[np.ndarray], origin: Path | str) -> None:
         self._spool = tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES)  # noqa: SIM115
+        self.length, self._origin = 0, origin
         try:
             for chunk in chunks:
-                write_spool(self._spool, np.ascontiguousarray(chunk, np.float32).data)
+                self.append(chunk)
         except BaseException:
             self._spool.close()
             raise
-        self.length, self._origin = self._spool.tell() // _SAMPLE_BYTES, origin
+
+    def append(self, samples: np.ndarray) -> None:
+        """Add samples, before any is read."""
+        write_spool(self._spool, np.ascontiguousarray(samples, np.float32).data)
+        self.length += len(samples)
 
     @property
     def frames(self) -> int:

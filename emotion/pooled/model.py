@@ -1,7 +1,7 @@
 """Training a `PooledPredictor` on rated clips and segments, with its extractor."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from emotion.bottleneck.pieces import Piece, PieceBatch, Pieces, cut_pieces, pie
 from emotion.bottleneck.stacked import load_trained
 from emotion.frontend.source import FrontEnd
 from emotion.pooled.predictor import PooledPredictor
+from emotion.pooled.statistics import frame_terms, statistics
 from framescore.distributed import shard
 from framescore.errors import InputError, listing
 from framescore.progress import track
@@ -24,10 +25,13 @@ from framescore.training.data import RecordingData
 from framescore.training.scorer import Scorer
 
 _STANDARDISING_RECORDINGS = 1000
+_READOUT_PIECES = 12_000
 
 
 class PooledRegressor(Scorer):
     """Rates each frame, and averages over a few seconds with weights that it learns too.
+
+    With a wideband extractor, half of each score is a ridge regression's on acoustic statistics.
 
     Args:
         extractor: `multilingual` or another extractor's model.ckpt, which is fine-tuned.
@@ -91,13 +95,23 @@ class PooledRegressor(Scorer):
         super().prepare(data)
         if parent:
             predictor.extractor.load_state_dict(parent.state_dict(), strict=False)
-            predictor.head.hidden.load_state_dict(parent.second_head.hidden.state_dict())
+            layers = parent.second_head.state_dict().items()
+            kept = {name: weights for name, weights in layers if not name.startswith("output.")}
+            predictor.head.load_state_dict(kept, strict=False)
 
     def solve(self) -> None:
+        if not self.predictor.fitted:  # or else `start_from` has brought this
+            self._standardise()
+        if readout := self.predictor.readout:
+            pieces = self._items(self.data.train, _piece_statistics)
+            draws = torch.arange(min(_READOUT_PIECES, 4 * len(pieces))).split(100)
+            batches = [pieces[some] for some in track(draws, "Acoustic statistics")]
+            ratings = torch.cat([batch.targets for batch in batches]).to(self.device)
+            readout.fit(torch.cat([batch.rows for batch in batches]), self.predictor.scale(ratings))
+
+    def _standardise(self) -> None:
         """Standardise the features and the ratings, and start from the mean rating."""
         predictor, examples = self.predictor, self.data.train
-        if predictor.fitted:  # `start_from` has brought all this
-            return
         for weights in self._last_layer.parameters():
             weights.zero_()
         ratings = self._rated(examples)[1]
@@ -139,11 +153,14 @@ class PooledRegressor(Scorer):
         return self._pieces[1]
 
     def training_items(self, examples: Sequence[Example]) -> Pieces:
+        return self._items(examples, self.predictor.rows)
+
+    def _items(self, examples: Sequence[Example], rows: Callable[[np.ndarray], Tensor]) -> Pieces:
         pieces, ratings = self._rated(examples)
         return Pieces(
             pieces,
             self.sources["features"],
-            lambda number, frames: (self.predictor.rows(frames.values), ratings[number, None]),
+            lambda number, frames: (rows(frames.values), ratings[number, None]),
             self.degraded_copies,
             self.augmentation,
             np.array([piece.example.recording.weight for piece in pieces]),
@@ -156,3 +173,7 @@ class PooledRegressor(Scorer):
         # One less the CCC, as the ratings are standardised. Squared error would shrink the scores.
         discord = (scores - wanted).square().mean(0) / (1 + scores.square().mean(0))
         return discord.sum() + self.ridge * self._last_layer.weight.square().sum()
+
+
+def _piece_statistics(frames: np.ndarray) -> Tensor:
+    return torch.from_numpy(statistics(frame_terms(frames).sum(0, np.float64, keepdims=True)))

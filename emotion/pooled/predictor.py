@@ -11,8 +11,9 @@ from scipy.ndimage import convolve1d
 from torch import Tensor, nn
 
 from emotion.acoustic.sliding import check_window
-from emotion.bottleneck.network import REACH, STEP, Head
+from emotion.bottleneck.network import CONTEXT_STEPS, REACH, STEP, ContextHead, Head
 from emotion.bottleneck.stacked import BottleneckNetwork
+from emotion.pooled.statistics import TERMS_REACH, StatisticsReadout, frame_terms, statistics
 from emotion.ratings import Ratings
 from framescore.chunks import with_margins
 from framescore.errors import InputError
@@ -21,8 +22,9 @@ from framescore.predictors.base import Predictor
 from framescore.predictors.projection import Projection
 from framescore.recordings.source import Source
 from framescore.stream import Stream, frames_in
+from framescore.threads import map_ahead
 
-_CHUNK_FRAMES = 2000
+_CHUNK_FRAMES = 4000
 # In a longer pause the window would hold little speech.
 _LONGEST_PAUSE_SECONDS = 1.0
 
@@ -63,12 +65,16 @@ class PooledPredictor(Predictor):
         outputs = len(self.target.names) + 1
         if extractor := self.extractor:
             extractor.build()
-            self.head: Any = Head(extractor.bottleneck_units, extractor.hidden_units, outputs)
+            self.head: Any = ContextHead(
+                extractor.bottleneck_units, extractor.hidden_units, outputs
+            )
         else:
             width, hidden = len(self.structure["channels"]["features"]), self.hidden_units
             self.standardise = Projection(width)
             self.head = Head(width, hidden, outputs) if hidden else nn.Linear(width, outputs)
         self.scale = Projection(len(self.target.names))
+        is_wideband = extractor and extractor.settings()["wideband"]
+        self.readout = StatisticsReadout(len(self.target.names)) if is_wideband else None
 
     def rows(self, frames: np.ndarray) -> Tensor:
         """What `forward` reads, for every ``step``-th of the source's ``(frames, channels)``."""
@@ -83,7 +89,7 @@ class PooledPredictor(Predictor):
             pieces: ``(rows,)``, ascending: each row's piece.
         """
         if self.extractor:
-            outputs = self.head(self.extractor.step_features(rows, pieces))
+            outputs = self.head(self.extractor.step_features(rows, pieces), pieces)
         else:
             outputs = self.head(self.standardise(rows))
         return torch.cat([outputs[:, :-1], outputs[:, -1:].sigmoid()], dim=1)
@@ -94,26 +100,30 @@ class PooledPredictor(Predictor):
     def infer_batch(self, batch: Sequence[Mapping[str, Stream]]) -> list[Stream]:
         streams = [inputs["features"] for inputs in batch]
         pieces = (piece for n, stream in enumerate(streams) for piece in self._pieces(n, stream))
-        outputs: list[list[Tensor]] = [[] for _ in streams]
+        # Filled in place: small results kept between large passing ones would fragment memory.
+        width, done = len(self.target.names) + 1, [0] * len(streams)
+        outputs = [np.empty((math.ceil(len(stream) / self.step), width)) for stream in streams]
         while some := list(islice(pieces, len(streams))):
             lengths = [len(piece.rows) for piece in some]
             rows = torch.cat([piece.rows for piece in some]).to(self.device, self.dtype)
             numbers = torch.repeat_interleave(torch.tensor(lengths)).to(self.device)
             for piece, own in zip(some, self.run(rows, numbers).cpu().split(lengths), strict=True):
                 kept = own[piece.kept].masked_fill(piece.missing, math.nan)
-                outputs[piece.recording].append(kept)
-        return [self._pooled(torch.cat(own), s) for own, s in zip(outputs, streams, strict=True)]
+                outputs[piece.recording][done[piece.recording] :][: len(kept)] = kept.numpy()
+                done[piece.recording] += len(kept)
+        return [self._pooled(own, s) for own, s in zip(outputs, streams, strict=True)]
 
     def _pieces(self, recording: int, features: Stream) -> Iterator[_Piece]:
-        for frames, kept in with_margins([features.values], _CHUNK_FRAMES, REACH):
+        margin = REACH + CONTEXT_STEPS * STEP if self.extractor else 0
+        for frames, kept in with_margins([features.values], _CHUNK_FRAMES, margin):
             missing = ~np.isfinite(frames[kept][:: self.step]).all(axis=1, keepdims=True)
-            own = slice(kept.start // self.step, -(-kept.stop // self.step))
-            yield _Piece(recording, self.rows(frames), own, torch.from_numpy(missing))
+            yield _Piece(
+                recording, self.rows(frames), self._rows_of(kept), torch.from_numpy(missing)
+            )
             release_pages(features.values)
 
-    def _pooled(self, outputs: Tensor, features: Stream) -> Stream:
+    def _pooled(self, weighted: np.ndarray, features: Stream) -> Stream:
         """Scores from `forward`'s outputs for a whole recording, NaN where it has gaps."""
-        weighted = outputs.double().numpy()
         weighted[:, :-1] *= weighted[:, -1:]
         weighted[missing := np.isnan(weighted).any(axis=1)] = 0
         rate = features.rate / self.step
@@ -121,8 +131,30 @@ class PooledPredictor(Predictor):
         sums = convolve1d(weighted, window, axis=0, mode="constant")
         sums[(sums[:, -1] == 0) | missing] = np.nan
         mean, scale = self.scale.mean.cpu().numpy(), self.scale.scale.cpu().numpy()
-        values = sums[:, :-1] / sums[:, -1:] / np.where(scale, scale, np.inf) + mean
+        scores = sums[:, :-1] / sums[:, -1:]
+        if self.readout:
+            scores = (scores + self._from_statistics(self.readout, features, window)) / 2
+        values = scores / np.where(scale, scale, np.inf) + mean
         return Stream(values, rate, features.start, self.target.names)
+
+    def _from_statistics(
+        self, readout: nn.Module, features: Stream, window: np.ndarray
+    ) -> np.ndarray:
+        """Standardised ratings ``(rows, dimensions)`` from the statistics in each row's window."""
+
+        def of_block(block: tuple[np.ndarray, slice]) -> np.ndarray:
+            frames, kept = block
+            terms = np.add.reduceat(frame_terms(frames), range(0, len(frames), STEP), dtype=float)
+            sums = convolve1d(terms, window, axis=0, mode="constant")[self._rows_of(kept)]
+            release_pages(features.values)
+            return statistics(sums)
+
+        margin = STEP * (len(window) // 2 + TERMS_REACH // STEP + 2)
+        blocks = map_ahead(of_block, with_margins([features.values], _CHUNK_FRAMES, margin))
+        return np.vstack([readout(torch.from_numpy(rows)).cpu().numpy().copy() for rows in blocks])
+
+    def _rows_of(self, frames: slice) -> slice:
+        return slice(frames.start // self.step, -(-frames.stop // self.step))
 
     def is_unscored(self, pause_seconds: np.ndarray) -> np.ndarray:
         """It rates speech alone, however long the pauses that were rated in training."""

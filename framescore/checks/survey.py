@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from framescore.checks.description import (
 from framescore.checks.findings import Findings, Problem
 from framescore.checks.labels import check_coverage, check_label_values, check_scales
 from framescore.errors import InputError
-from framescore.lazy import resolve
 from framescore.progress import track
 from framescore.recordings.cache import Cache
 from framescore.recordings.content import hash_signal
@@ -85,7 +85,7 @@ def _describe(checked: CheckedFile) -> Description | Segments | None:
     """By its role's own function, or else as a table, or else as the source that reads it does."""
     role = role_of(checked.file.role)
     if role.describe:
-        return resolve(role.describe)(checked)
+        return resolve_name(role.describe)(checked)
     if role.is_slow:
         return None
     try:

@@ -3,10 +3,10 @@
 import json
 from argparse import ArgumentParser
 from pathlib import Path
+from pkgutil import resolve_name
 
 from framescore.errors import InputError
 from framescore.files import atomic
-from framescore.lazy import resolve
 from framescore.papers import Demo
 from framescore.recordings.manifest import read_manifest
 from framescore.registry import load_entries
@@ -34,11 +34,13 @@ def run(command: str, args: list[str]) -> None:
         arguments += [f"--data.cache_dir={out / 'cache'}", f"--options={json.dumps(demo.options)}"]
         if (phones := corpus / "phones" / "manifest.csv").exists():
             arguments.append(f"--phones={phones}")
-        resolve("framescore.commands.paper:run")(
+        resolve_name("framescore.commands.paper:run")(
             "paper", [*arguments, "--folds=3", "--simulated"], report=False
         )
     folders = [str(out / task) for task in demos]
-    resolve("framescore.commands.report:run")("report", [*folders, f"--out={out / 'report.html'}"])
+    resolve_name("framescore.commands.report:run")(
+        "report", [*folders, f"--out={out / 'report.html'}"]
+    )
     plot = _score_with_shipped_model(out / "simulated" / _MODEL_TASK, out / _MODEL)
     made = {
         out / "report.html": "both papers' tables and figures: open it in a browser",
@@ -57,5 +59,5 @@ def _score_with_shipped_model(corpus: Path, out: Path) -> Path:
     speech = read_manifest(corpus / "manifest.csv")[0].files[_MODEL_ROLE].path
     print(f"\nThe shipped model {_MODEL}, with no training, on simulated speech", flush=True)
     arguments = [_MODEL, str(speech), f"--out={out}", "--plot", "--overwrite"]
-    resolve("framescore.commands.score:run")("score", arguments)
+    resolve_name("framescore.commands.score:run")("score", arguments)
     return out / f"{speech.stem}.png"

@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -20,7 +21,6 @@ from framescore.commands.inputs import (
 )
 from framescore.errors import InputError, listing
 from framescore.files import PARTIAL_PREFIX, content_hash, write_text
-from framescore.lazy import resolve
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
@@ -39,7 +39,7 @@ def run(command: str, args: list[str]) -> None:
             return print(usage)
         raise InputError(usage)
     target, role, threaded, by_group = kinds[args[0]]
-    extractor = resolve(target)
+    extractor = resolve_name(target)
     summary = (inspect.getdoc(extractor) or "").partition("\n")[0]
     parser = ArgumentParser(
         prog=f"framescore {command} {args[0]}", description=summary, epilog=TABLE_HELP

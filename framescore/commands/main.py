@@ -1,13 +1,14 @@
 """The entry point. It imports nothing slow until it knows the command."""
 
+import atexit
 import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
 
 from framescore import __version__
 from framescore.errors import InputError
-from framescore.lazy import resolve
 
 _COMMANDS = {
     "fit": ("training:run", "train a model"),
@@ -39,7 +40,7 @@ def _usage() -> str:
 
 
 def _load(command: str) -> Callable[[str, list[str]], object]:
-    return resolve(f"framescore.commands.{_COMMANDS[command][0]}")
+    return resolve_name(f"framescore.commands.{_COMMANDS[command][0]}")
 
 
 def _import_without_gc(command: str) -> None:
@@ -48,6 +49,7 @@ def _import_without_gc(command: str) -> None:
     try:
         _load(command)
         gc.freeze()
+        gc.set_threshold(100_000)  # for the imports that a model brings
     finally:
         gc.enable()
 
@@ -68,12 +70,35 @@ def main(args: Sequence[str] | None = None) -> None:
     try:
         if args is None and sys.argv[1:] and sys.argv[1] in _COMMANDS:
             _import_without_gc(sys.argv[1])
+            from framescore.processes import allow_workers
+
+            allow_workers()
         run(sys.argv[1:] if args is None else args)
         if distributed := sys.modules.get("framescore.distributed"):  # only if it was needed
             distributed.destroy_process_group()
+        if args is None:
+            gc.freeze()  # or the interpreter would search for garbage as it exits
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     except (InputError, OSError) as fault:
         if os.environ.get("FRAMESCORE_TRACEBACK"):
             raise
         raise SystemExit(f"error: {fault}") from None
+
+
+def program() -> None:
+    """`main` for a process that does nothing else.
+
+    A finished `score` ends after the other exit handlers, without unloading torch, which would
+    take a tenth of a short file's time.
+    """
+    is_scored = False
+
+    @atexit.register
+    def end() -> None:
+        if is_scored:
+            sys.stdout.flush()
+            os._exit(0)
+
+    main()
+    is_scored = sys.argv[1:2] == ["score"]

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from pkgutil import resolve_name
 from textwrap import indent
 from typing import Any
 
@@ -16,7 +17,6 @@ from framescore.distributed import barrier, is_rank_zero, say
 from framescore.errors import InputError, listing
 from framescore.evaluation.metrics import format_metrics
 from framescore.files import content_hash
-from framescore.lazy import resolve
 from framescore.papers import Paper, Sweep, System
 from framescore.predictors.checkpoint import MODEL_FILE
 from framescore.recordings.manifest import read_manifest
@@ -48,13 +48,13 @@ def run(command: str, args: list[str], report: bool = True) -> None:
     parser.add_argument("--no_sweeps", action="store_true", help="leave out the figures")
     parser.add_argument("--simulated", action="store_true", help="say so in the report")
     options, shared = parser.parse_known_args(args)
-    paper: Paper = resolve(entries("papers")[options.task])
+    paper: Paper = resolve_name(entries("papers")[options.task])
     names = {"extractor", *(system.name for system in paper.systems)}
     if not isinstance(options.options, dict) or set(options.options) - names:
         parser.error(f"--options takes settings for {', '.join(sorted(names))}")
     _PaperRun(paper, options, shared).run()
     if report and is_rank_zero():
-        resolve("framescore.commands.report:run")("report", [str(options.out)])
+        resolve_name("framescore.commands.report:run")("report", [str(options.out)])
 
 
 class _PaperRun:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from framescore.files import PARTIAL_PREFIX, read_hash, write_text
+from framescore.files import HASH_NOTES, PARTIAL_PREFIX, read_hash, write_text
 from framescore.names import natural
 
 FOLDER = ".scored"
@@ -43,7 +43,7 @@ class Receipts:
         self.out, self.folder = out, out / FOLDER
 
     def hash(self, path: Path) -> str:
-        return read_hash(path, self.folder / ".hashes")
+        return read_hash(path, self.folder / HASH_NOTES)
 
     def read(self, name: str) -> Receipt | None:
         return _read(self.folder / f"{name}.json")
@@ -71,7 +71,7 @@ class Receipts:
     def means(self) -> Iterator[dict]:
         """The summary rows of every recording whose results are there, whoever scored it."""
         for folder, subfolders, names in os.walk(self.folder):
-            subfolders[:] = _in_order(name for name in subfolders if name != ".hashes")
+            subfolders[:] = _in_order(name for name in subfolders if name != HASH_NOTES)
             for name in _in_order(names):
                 receipt = _read(Path(folder, name))
                 if receipt and any((self.out / file).exists() for file in receipt.files):

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
@@ -21,18 +21,18 @@ from framescore.commands.inputs import (
 )
 from framescore.commands.score_jobs import SUMMARY_FILE, JobReport, JobScorer
 from framescore.distributed import Launch
-from framescore.errors import InputError, listing
+from framescore.errors import InputError, first_faults, listing
 from framescore.evaluation.segment_table import write_rows
 from framescore.files import PARTIAL_PREFIX, remove_partial_files
+from framescore.names import TURN_SUFFIXES
 from framescore.predictors.base import Predictor
 from framescore.predictors.scoring import as_predictor, require_inputs, require_roles
 from framescore.predictors.turns import TurnFiles
-from framescore.processes import in_processes
+from framescore.processes import in_processes, most_workers
 from framescore.progress import track
 from framescore.shipped import choices
 from framescore.threads import cores, limit_cores
 
-_TURN_FORMATS = {"csv": ".csv", "rttm": ".rttm", "textgrid": ".TextGrid", "elan": ".eaf"}
 # Short files go to a worker, and through a GPU, in batches of up to this many and this size.
 _BATCH_JOBS, _BATCH_BYTES = 32, 2**20
 _MOST_GPU_WORKERS = 8  # each holds its own copy of the model there
@@ -54,7 +54,7 @@ def _parser(command: str) -> ArgumentParser:
         help="rate segments or speakers' turns: a file, or a folder of them",
     )
     parser.add_argument("--tier", help="the only tier of the segments to read")
-    parser.add_argument("--turns", choices=_TURN_FORMATS, help="also write speaking turns")
+    parser.add_argument("--turns", choices=TURN_SUFFIXES, help="also write speaking turns")
     parser.add_argument("--threshold", type=float, help="for turns (default: from validation)")
     parser.add_argument("--plot", action="store_true", help="also draw each score file as a PNG")
     parser.add_argument("--preview", action="store_true", help="also draw scores on each video")
@@ -89,7 +89,7 @@ def run(command: str, args: list[str]) -> None:
     if options.overwrite:
         scorer.run = scorer.receipts.begin_run(f"{scorer.method}-{launch.rank}")
     with closing(_score_all(scorer, islice(jobs(), own.start, None, own.step))) as reports:
-        faults, fault_count = _show(reports, len(own))
+        faults = _show(reports, len(own))
     if isinstance(found, Archive) and found.ignored and not launch.rank:
         kinds = listing(f"{count:,} {suffix}" for suffix, count in found.ignored.most_common())
         print(f"Left out, as no {found.role} files: {kinds}")
@@ -98,8 +98,9 @@ def run(command: str, args: list[str]) -> None:
     launch.wait_for_all()
     scorer.receipts.end_run(f"{scorer.method}-{launch.rank}")
     if faults:
-        count = f"{fault_count:,} of {len(own):,} inputs could not be scored:\n" * (len(own) > 1)
-        raise InputError(count + "\n".join(faults) + "\n..." * (fault_count > len(faults)))
+        count = f"{len(faults):,} of {len(own):,} inputs could not be scored:"
+        lines = [count, *first_faults(faults, _FAULTS_SHOWN)] if len(own) > 1 else faults
+        raise InputError("\n".join(lines))
 
 
 def _settle(options: Namespace, model: Predictor, launch: Launch) -> None:
@@ -112,7 +113,7 @@ def _settle(options: Namespace, model: Predictor, launch: Launch) -> None:
         raise InputError("`--threshold` applies to `--turns`.")
     if options.tier and not options.segments:
         raise InputError("`--tier` applies to `--segments`.")
-    options.turns = _TURN_FORMATS.get(options.turns)
+    options.turns = TURN_SUFFIXES.get(options.turns)
     if options.threshold is None and model.target.metric == "auc":
         options.threshold = model.threshold
     if options.device == "cuda" and (gpus := torch.cuda.device_count()):
@@ -165,7 +166,8 @@ def _batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
 def _score_all(scorer: JobScorer, jobs: Iterable[Job]) -> Generator[JobReport, None, None]:
     """Each job's report, from a worker process on each core if there is work for several."""
     on_cpu, batches = scorer.options.device == "cpu", _batches(jobs)
-    first = list(islice(batches, cores() if on_cpu else min(cores(), _MOST_GPU_WORKERS)))
+    most = most_workers() if on_cpu else min(most_workers(), _MOST_GPU_WORKERS)
+    first = list(islice(batches, most))
     if len(first) < 2:
         yield from chain.from_iterable(map(scorer, chain(first, batches)))
         return
@@ -182,24 +184,23 @@ def _score_all(scorer: JobScorer, jobs: Iterable[Job]) -> Generator[JobReport, N
             yield from reports or [JobReport(fault=f"{job.name}: {fault}")]
 
 
-def _show(reports: Iterable[JobReport], total: int) -> tuple[Sequence[str], int]:
-    """Print each report as it comes. Returns the first faults, and the number of them all."""
-    faults, fault_count, finished = list[str](), 0, 0
+def _show(reports: Iterable[JobReport], total: int) -> list[str]:
+    """Print each report as it comes, and return the faults."""
+    faults, finished = [], 0
     for number, report in enumerate(track(reports, "Scoring", total), 1):
         finished += report.was_finished
         for line in report.lines:
             print(line.encode(errors="backslashreplace").decode())  # a name in another encoding
         if not report.fault:
             continue
-        fault_count += 1
-        faults += [report.fault] * (fault_count <= _FAULTS_SHOWN)
+        faults.append(report.fault)
         if number == _FAULTS_SHOWN and faults == [report.fault] * number:
             raise InputError(report.fault)  # it names no file, so every job would meet it
         if total > 1:
             print(f"skipped: {report.fault}", file=sys.stderr)
     if finished:
         print(f"{finished:,} of {total:,} inputs had been scored already")
-    return faults, fault_count
+    return faults
 
 
 def _write_summary(scorer: JobScorer) -> None:

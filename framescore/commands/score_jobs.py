@@ -78,7 +78,8 @@ class JobScorer:
         self.receipts, self.scratch = Receipts(options.out), Scratch()
         self.run = ""
         chosen = [options.turns, options.threshold, options.plot, options.preview, bool(segments)]
-        self.method = digest([content_hash(checkpoint_file(options.model)), __version__, chosen])
+        versions = [__version__, *(source.version for source in model.sources.values())]
+        self.method = digest([content_hash(checkpoint_file(options.model)), versions, chosen])
 
     def check(self, job: Job) -> None:
         """Refuse, before any work, to mix this run's results with another's or replace an input."""

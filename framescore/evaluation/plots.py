@@ -20,7 +20,9 @@ def scores_over_labels(title: str, pairs: Mapping[str, Stream]) -> Figure:
         panel.plot(pair.times, scores, color="tab:blue", linewidth=1, label="score")
         panel.set_ylabel(name)
     panels[0].set_title(title, parse_math=False, loc="left")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper right", ncols=2, frameon=False)
+    lines, names = panels[0].get_legend_handles_labels()
+    if len(lines) > 1:
+        figure.legend(lines, names, loc="upper right", ncols=2, frameon=False)
     panels[-1].set_xlabel("time (s)")
     return figure
 

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from framescore.errors import InputError, listing
-from framescore.lazy import resolve
 from framescore.predictors.base import Predictor
 from framescore.predictors.checkpoint import load_model
 from framescore.predictors.turns import TurnFiles, Turns
@@ -102,7 +102,7 @@ def require_inputs(predictor: Predictor, recordings: Sequence[Recording]) -> Non
             )
 
 
-def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Recording]:
+def parts_of(predictor: Predictor, recordings: Sequence[Recording]) -> list[Recording]:
     """A recording for each person or channel of those that have a shared file with no key."""
     require_files(recordings, sources := list(predictor.sources.values()))
     for source in sources:
@@ -115,12 +115,12 @@ def people_in(predictor: Predictor, recordings: Sequence[Recording]) -> list[Rec
 def turns_in(
     predictor: Predictor, rows: Sequence[Recording], given: TurnFiles | None = None
 ) -> list[Turns]:
-    """``people_in`` the rows, and each speaker of theirs if their turns are ``given``."""
+    """``parts_of`` the rows, and each speaker of theirs if their turns are ``given``."""
     if not given:
-        return list(map(Turns, people_in(predictor, rows)))
+        return list(map(Turns, parts_of(predictor, rows)))
     if predictor.target.metric != "ccc":
         raise InputError("Segments can be given only to a model of ratings.")
-    parts = [(part, row.id) for row in rows for part in people_in(predictor, [row])]
+    parts = [(part, row.id) for row in rows for part in parts_of(predictor, [row])]
     return [turns for part, name in parts for turns in given.divide(predictor, part, name)]
 
 
@@ -152,7 +152,7 @@ def _file(role: str, given: Any, key: str | None, scratch: Path) -> RoleFile:
         raise InputError(f"Give `{role}` as a path, or as (array of numbers, rate_hz).") from None
     stem = scratch / f"the {role} array"
     if write := role_of(role).write:
-        return RoleFile(resolve(write)(stem, values, rate), role, key)
+        return RoleFile(resolve_name(write)(stem, values, rate), role, key)
     stem.touch()  # the cache is private, so the name is enough to key on
     names = tuple(str(name).lower() for name in getattr(table, "columns", ()))
     samples = Stream(values.reshape(len(values), -1), rate, names=names)

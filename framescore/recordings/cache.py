@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from framescore.errors import InputError
-from framescore.files import PARTIAL_PREFIX, content_hash, writing
+from framescore.files import HASH_NOTES, PARTIAL_PREFIX, content_hash, writing
 from framescore.mapped import map_file
 from framescore.progress import track
 from framescore.recordings.entries import read_entry, write_entries
@@ -27,7 +27,7 @@ from framescore.role_files import ManifestCells, RoleFile
 from framescore.specs import digest
 from framescore.threads import in_threads
 
-_VERSION = 3  # of what all sources share: this layout, the readers of files and resampling
+_VERSION = 4  # of what all sources share: this layout, the readers of files and resampling
 _WAIT_SECONDS = 1  # for another process's lock, before looking at the other recordings again
 
 
@@ -41,7 +41,7 @@ class Cache:
     def __init__(self, folder: Path | str | None = None) -> None:
         self.folder = Path(folder) if folder else default_folder()
         self._headers: dict[Path, dict[str, Any]] = {}
-        self._notes = self.folder / ".hashes"
+        self._notes = self.folder / HASH_NOTES
         # By identity, since hashing settings is slow. Each holds its objects, so no id is reused.
         self._digests: dict[int, tuple[Source, str]] = {}
         self._entries: dict[tuple, tuple[list[RoleFile], Path]] = {}

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from framescore.errors import InputError
+from framescore.errors import InputError, first_faults
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.recordings.source import Source
 from framescore.role_files import ManifestCells
-
-_MAX_FAULTS = 20
 
 
 class Example:
@@ -53,8 +51,7 @@ def _absent(recording: Recording, sources: Sequence[Source]) -> list[str]:
 
 def _raise_all(faults: Sequence[str]) -> None:
     if faults := list(dict.fromkeys(faults)):
-        more = [f"and {len(faults) - _MAX_FAULTS} more."] * (len(faults) > _MAX_FAULTS)
-        raise InputError("\n".join(faults[:_MAX_FAULTS] + more))
+        raise InputError("\n".join(first_faults(faults)))
 
 
 def require_files(recordings: Sequence[Recording], sources: Sequence[Source]) -> None:

@@ -6,12 +6,12 @@ boxes do from a video, ``content/person``.
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pkgutil import resolve_name
 from typing import Generic, TypeVar
 
 from framescore import __version__
 from framescore.errors import InputError
-from framescore.files import content_hash, write_text
-from framescore.lazy import resolve
+from framescore.files import HASH_NOTES, content_hash, write_text
 from framescore.recordings.cache import Cache
 from framescore.recordings.recording import Recording
 from framescore.registry import role_of
@@ -19,7 +19,6 @@ from framescore.role_files import RoleFile
 from framescore.specs import digest
 
 Owner = TypeVar("Owner")
-_NOTES = ".hashes"  # in the cache's folder, where clearing the cache removes them
 _hashes: dict[str, list[str]] = {}
 
 
@@ -38,7 +37,7 @@ def fingerprints(recording: Recording, role: str, cache: Cache) -> list[str]:
 
 
 def file_hash(file: RoleFile, cache: Cache) -> str:
-    return content_hash(file.path, cache.folder / _NOTES)
+    return content_hash(file.path, cache.folder / HASH_NOTES)
 
 
 def _content_hashes(file: RoleFile, cache: Cache) -> list[str]:
@@ -48,7 +47,7 @@ def _content_hashes(file: RoleFile, cache: Cache) -> list[str]:
     stored = file_hash(file, cache)
     reading = {**vars(file), "path": [stored, file.path.suffix.lower()], "offset": 0, "drift": 0}
     if (name := digest([reading, __version__])) not in _hashes:
-        note = cache.folder / _NOTES / name
+        note = cache.folder / HASH_NOTES / name
         if note.is_file():
             _hashes[name] = note.read_text().split()
         else:
@@ -65,7 +64,7 @@ def _compute(file: RoleFile, stored: str) -> list[str]:
     if role.is_slow and not role.identify:
         return [as_stored]
     try:
-        decoded = resolve(role.identify or "framescore.recordings.content:table")(file)
+        decoded = resolve_name(role.identify or "framescore.recordings.content:table")(file)
     except InputError:  # a format that only its source reads, or a fault that the source reports
         return [as_stored]
     return [*decoded, as_stored] if decoded else []

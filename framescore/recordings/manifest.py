@@ -8,7 +8,7 @@ from difflib import SequenceMatcher, get_close_matches
 from fractions import Fraction
 from pathlib import Path
 
-from framescore.errors import InputError, listing
+from framescore.errors import InputError, first_faults, listing
 from framescore.recordings.clips import EDGES, cell_values, name_rows, with_file_roles
 from framescore.recordings.recording import Recording
 from framescore.registry import is_label_role, is_role, role_names
@@ -19,7 +19,6 @@ from framescore.tables.table import GROUPED, plain_number
 _DESCRIPTIONS = ("id", "subject", "group", "split", "fold", "language", "corpus")
 _COMPANIONS = ("key", "offset", "drift")
 _BLANK_CELLS = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "NULL", "-")
-_MAX_FAULTS = 50
 _MAX_ID_BYTES = 200
 _MAX_OFFSET_SECONDS = 10**10
 SPLITS = {
@@ -48,8 +47,7 @@ def read_manifest(path: Path | str) -> list[Recording]:
         recordings = name_rows(recordings, path)
     faults += _conflicts(recordings)
     if faults or not recordings:
-        more = [f"and {len(faults) - _MAX_FAULTS} more."] if len(faults) > _MAX_FAULTS else []
-        faults = faults[:_MAX_FAULTS] + more or ["it has no rows. Add one for each recording."]
+        faults = first_faults(faults) or ["it has no rows. Add one for each recording."]
         raise InputError("\n".join(f"{path}: {fault}" for fault in faults))
     return recordings
 

@@ -18,10 +18,16 @@ def reusing() -> Iterator[None]:
 
 
 @contextmanager
-def reused(key: Hashable, opener: Callable[[], AbstractContextManager[Held]]) -> Iterator[Held]:
-    """Enter ``opener()``, or take what it gave for the same key earlier in a `reusing` block."""
+def reused(
+    key: Hashable, opener: Callable[[], AbstractContextManager[Held]], anew: bool = False
+) -> Iterator[Held]:
+    """Enter ``opener()``, or take what it gave for the same key earlier in a `reusing` block.
+
+    Args:
+        anew: Enter it in any case.
+    """
     with ExitStack() as own:
         stack, opened = _held.get() or (own, {})
-        if key not in opened:
+        if anew or key not in opened:
             opened[key] = stack.enter_context(opener())
         yield opened[key]

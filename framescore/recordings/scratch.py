@@ -30,13 +30,13 @@ class Scratch(Cache):
             for spool in spools.values():
                 spool.close()
         self._stored.clear()
-        self._entries.clear()
 
     def _lock(self, *_arguments: Any) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
 
-    def _hash(self, path: Path) -> str:
-        return str(path)  # nothing is kept long enough to go stale
+    def _entry(self, source: Source, recording: Recording) -> Any:
+        """By the files' names, since nothing is kept long enough to go stale."""
+        return self._digest(source), repr(source.files(recording))
 
     def _has(self, entry: Path) -> bool:
         return entry in self._stored

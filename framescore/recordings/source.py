@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
+from pkgutil import resolve_name
 from typing import Any
 
-from framescore.lazy import resolve
 from framescore.recordings.recording import Recording, Seen
 from framescore.registry import declare_roles, role_of
 from framescore.role_files import RoleFile
@@ -67,7 +67,7 @@ class Source(ABC):
         """Raise InputError for what is wrong with a slow file, without decoding it."""
         for file in self.files(recording):
             if probe := role_of(file.role).probe:
-                resolve(probe)(file.path)
+                resolve_name(probe)(file.path)
 
     def reads_slowly(self, recording: Recording) -> bool:
         """Whether its main file takes long to read, as sound and video do."""

@@ -8,11 +8,12 @@ import numpy as np
 
 from framescore.errors import InputError, listing
 from framescore.media.sound import channel_index, decode, probe
+from framescore.names import TURN_SUFFIXES
 from framescore.progress import track
 from framescore.recordings.recording import Recording
 from framescore.stream import Grid, Stream, hull
 from speechdet.microphones.crosstalk import FRAME_RATE, band_powers, hop, own_speech
-from speechdet.turns import SUFFIXES, find_turns, write_tiers
+from speechdet.turns import find_turns, write_tiers
 
 _SAME_MICROPHONE_DB = 1.0
 
@@ -53,7 +54,7 @@ def extract_turns(
     speech = own_speech(powers, round(pause_seconds * FRAME_RATE))
     for name, own in zip(wearers, speech.T, strict=True):
         turns = find_turns(Stream(own[:, None], grid.rate, grid.start), 0.5)
-        write_tiers(out / f"{name}{SUFFIXES[format]}", {"speaking": turns}, grid.extent)
+        write_tiers(out / f"{name}{TURN_SUFFIXES[format]}", {"speaking": turns}, grid.extent)
 
 
 def _wearers(recordings: list[Recording]) -> dict[str, Stream]:

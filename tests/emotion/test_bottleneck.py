@@ -225,7 +225,7 @@ def test_augmentation_keeps_labels_in_time_and_pitch_unchanged(frames):
     rng = np.random.default_rng(0)
     ramp, nearest = change_tempo(np.arange(100.0)[:, None], 2, rng)
     assert len(ramp) != 100 and np.abs(ramp[:, 0] - nearest).max() <= 0.5
-    changed = change_voice(frames, 1, rng) != frames
+    changed = change_voice(frames, 24, 1, rng) != frames
     assert changed[:, :24].mean() > 0.99 and not changed[:, 24:].any()
 
 

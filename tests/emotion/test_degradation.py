@@ -3,7 +3,6 @@ import pytest
 from scipy.signal import correlate, welch
 
 from emotion.audio.degradation import add_noise, add_room, degrade
-from emotion.frontend.level import subtract_level
 
 RATE = 8000
 
@@ -34,15 +33,3 @@ def test_degraded_sound_keeps_its_time_and_is_the_same_however_it_is_cut(seed):
     assert correlate(whole, sound).argmax() == len(sound) - 1
     cut = degrade(np.array_split(sound, 7), RATE, seed)
     np.testing.assert_array_equal(np.concatenate(list(cut)), whole)
-
-
-def test_the_level_is_local_and_leaves_the_tilt_and_the_pitch():
-    frames = np.random.default_rng(0).normal(15, 1, (7000, 37)).astype(np.float32)
-    frames[:, :24] -= np.linspace(0, 3, 24)
-    plain = np.concatenate(list(subtract_level([frames])))
-    frames[3000:, :24] += 4.6  # 20 dB
-    louder = np.concatenate(list(subtract_level(np.array_split(frames, 9))))
-    away = np.abs(np.arange(7000) - 3000) > 150
-    np.testing.assert_allclose(louder[away], plain[away], atol=1e-4)
-    np.testing.assert_array_equal(louder[:, 24:], frames[:, 24:])
-    assert (plain[:, 0] - plain[:, 23]).mean() == pytest.approx(3, abs=0.1)

@@ -24,10 +24,10 @@ def split(manifest, path):
 def extractor(corpora, tmp_path_factory):
     """Taught the plain front end of simulated speech, with no labels in its manifest."""
     folder = tmp_path_factory.mktemp("distilled")
-    teacher = {"class_path": "emotion.FrontEnd", "init_args": {"subtract_level": True}}
+    teacher = {"class_path": "emotion.FrontEnd", "init_args": {"wideband": True}}
     sizes = {"hidden_units": 48, "bottleneck_units": 12, "components": 4, "degraded_copies": 1}
     config = write_config(
-        folder / "c.yaml", "emotion.DistilledBottleneck", teacher=teacher, subtract="level", **sizes
+        folder / "c.yaml", "emotion.DistilledBottleneck", teacher=teacher, wideband=True, **sizes
     )
     rows = pd.read_csv(split(corpora["emotion"], folder / "m.csv"))
     rows[["id", "subject", "audio", "split"]].to_csv(folder / "m.csv", index=False)
@@ -53,7 +53,7 @@ def test_every_fifth_frame_is_that_of_the_whole_network_and_pieces_stay_apart(ex
 
 def test_its_features_come_from_its_own_front_end(extractor, corpora):
     recording = read_manifest(corpora["emotion"])[0]
-    frames = Cache().load(emotion.FrontEnd(subtract_level=True), recording).values
+    frames = Cache().load(emotion.FrontEnd(wideband=True), recording).values
     expected = framescore.load_model(extractor)(torch.from_numpy(frames))[1].detach()
     features = Cache().load(emotion.BottleneckFeatures(str(extractor), 100, False), recording)
     np.testing.assert_allclose(features.values, expected, atol=1e-3)
@@ -76,7 +76,7 @@ def test_voices_that_it_only_heard_may_be_evaluated_with_a_note(
 
 
 def test_it_can_be_adapted_to_phones_and_keeps_its_standardisation(extractor, corpora, tmp_path):
-    sizes = ["--model.hidden_units=48", "--model.bottleneck_units=12", "--model.subtract=level"]
+    sizes = ["--model.hidden_units=48", "--model.bottleneck_units=12", "--model.wideband=true"]
     options = [f"--model.adapt_from={extractor}", "--trainer.max_epochs=2", *sizes]
     adapted = framescore.load_model(
         fit("emotion/bottleneck", corpora["phones"], tmp_path, *options)
@@ -89,7 +89,7 @@ def test_it_can_be_adapted_to_phones_and_keeps_its_standardisation(extractor, co
 
 
 def test_pieces_cover_a_recording_and_a_batch_is_set_by_its_indices(corpora):
-    source, recordings = emotion.FrontEnd(subtract_level=True), read_manifest(corpora["emotion"])
+    source, recordings = emotion.FrontEnd(wideband=True), read_manifest(corpora["emotion"])
     (example,) = prepare(recordings[:1], Cache(), {"features": source}, {})
     pieces = cut_pieces(example, features := example.inputs["features"])
     edges = [piece.first for piece in pieces] + [len(features)]

@@ -194,6 +194,8 @@ def test_a_file_in_chunks_equals_the_array_in_one_piece(tmp_path, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_recording(tmp_path, monkeypatch):
+    # The peak would vary with how two threads' blocks overlap. test_threads bounds those.
+    monkeypatch.setattr("framescore.threads.thread_count", lambda: 1)
     monkeypatch.setattr(waveform, "BLOCK_FRAMES", 500)
     for module in (waveform, source):
         monkeypatch.setattr(module, "SPOOL_MEMORY_BYTES", 1000)

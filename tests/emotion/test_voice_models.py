@@ -67,13 +67,15 @@ def test_silence_hum_and_noise_get_no_score(small, kind):
 def test_read_speech_is_near_zero_at_any_level_and_on_a_telephone(small, reading):
     means = np.array([curve(small, clip).mean() for clip in reading])
     assert (np.abs(means) < 0.35).mean() >= 0.9
-    quiet = [curve(small, resample_poly(clip, 1, 2) / 10, 8000).mean() for clip in reading]
-    np.testing.assert_allclose(quiet, means, atol=0.03)
+    quiet = [curve(small, clip / 10).mean() for clip in reading]
+    np.testing.assert_allclose(quiet, means, atol=0.01)
+    telephone = np.array([curve(small, resample_poly(clip, 1, 2), 8000).mean() for clip in reading])
+    assert np.abs(telephone - means).mean(axis=0).max() < 0.06
 
 
 def test_a_clip_scores_in_a_long_recording_as_it_does_alone_and_a_pause_is_empty(small, reading):
     clip = max(reading, key=len)
-    before = reading[0][: 3 * RATE]  # at a like level, which the pitch trackers judge voicing by
+    before = 10 * reading[0][: 3 * RATE]  # a neighbour who is 20 dB louder
     pause = np.random.default_rng(0).normal(0, 1e-4, 4 * RATE)
     joined = curve(small, np.concatenate([before, pause, clip]) / 10)
     assert joined.loc[4:6].isna().all().all()

@@ -13,7 +13,7 @@ import soundfile
 import torch
 
 import framescore
-from emotion.frontend import waveform
+from emotion.audio import source
 from framescore import processes
 from framescore.commands import score, score_jobs
 from framescore.commands.main import run
@@ -66,8 +66,9 @@ def expected(calls, tmp_path):
 @pytest.fixture
 def in_workers(monkeypatch):
     monkeypatch.setattr(score, "_BATCH_JOBS", 2)
-    for module in (score, processes):
-        monkeypatch.setattr(module, "cores", lambda: 4)
+    monkeypatch.setattr(processes, "cores", lambda: 4)
+    monkeypatch.setattr(processes, "_are_allowed", True)
+    monkeypatch.delitem(sys.modules, "cv2", raising=False)  # other tests may have used its pool
 
 
 def test_a_folder_keeps_its_structure_and_each_file_scores_as_alone(calls, tmp_path, capsys):
@@ -203,7 +204,6 @@ def test_a_fault_of_every_file_ends_the_run_at_once(calls, tmp_path, monkeypatch
 
     save(calls / "z/f.wav", voice(6))
     monkeypatch.setattr(score, "_BATCH_JOBS", 1)
-    monkeypatch.setattr(score, "cores", lambda: 1)
     monkeypatch.setattr(score_jobs, "turns_in", counting(lacking, tried := []))
     with pytest.raises(InputError, match=r"^Install the extra\.$"):
         score_into(tmp_path / "out", calls)
@@ -247,9 +247,7 @@ def test_sound_is_decoded_once_and_nothing_is_left_in_scratch(calls, tmp_path, m
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
     monkeypatch.setattr("framescore.recordings.scratch._MOST_HELD_BYTES", 1000)
     decoded, left = [], []
-    monkeypatch.setattr(
-        waveform.Waveform, "__init__", counting(waveform.Waveform.__init__, decoded)
-    )
+    monkeypatch.setattr(source, "decode", counting(source.decode, decoded))
     write = score_jobs.write_scores
     monkeypatch.setattr(
         score_jobs, "write_scores", lambda *a, **k: left.extend(scratch.iterdir()) or write(*a, **k)

@@ -19,7 +19,7 @@ import framescore
 import speechdet
 from framescore import InputError
 from framescore.commands.main import run
-from framescore.media.arrays import write_video
+from framescore.media.arrays import write_lossless_video
 from framescore.stream import fraction
 from tests.framescore.test_released import RELEASED, write_inputs
 
@@ -63,7 +63,9 @@ def test_two_voices_get_a_key_each_and_silence_a_reason(tmp_path):
 @pytest.mark.parametrize("shape", [(5, 18, 21), (5, 18, 21, 3)])
 def test_frames_in_memory_become_a_video_without_loss(tmp_path, shape):
     frames = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-    with av.open(write_video(tmp_path / "clip", frames, fraction(30000 / 1001))) as container:
+    with av.open(
+        write_lossless_video(tmp_path / "clip", frames, fraction(30000 / 1001))
+    ) as container:
         decoded = list(container.decode())
     np.testing.assert_array_equal(
         [f.to_ndarray(format="rgb24" if shape[3:] else "gray") for f in decoded], frames

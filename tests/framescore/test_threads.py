@@ -6,6 +6,7 @@ import torch
 
 from framescore import threads
 from framescore.progress import track
+from framescore.threads import map_ahead
 
 
 @pytest.fixture(autouse=True)
@@ -36,3 +37,12 @@ def test_an_interruption_stops_running_and_waiting_jobs():
         next(results)
         raise KeyboardInterrupt
     assert len(begun) <= 3
+
+
+def test_blocks_come_in_order_and_few_are_taken_ahead(monkeypatch):
+    monkeypatch.setattr("framescore.threads.thread_count", lambda: 3)
+    taken = []
+    blocks = (taken.append(number) or number for number in range(50))
+    for number, result in enumerate(map_ahead(lambda block: -block, blocks)):
+        assert result == -number and len(taken) <= number + 4
+    assert number == 49

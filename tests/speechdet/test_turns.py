@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from pympi import Eaf
 
+from framescore.names import TURN_SUFFIXES
 from framescore.recordings.recording import Recording
 from framescore.role_files import RoleFile
 from framescore.stream import Grid, Stream
 from speechdet.labels import Speaking, SpeakingLabels
-from speechdet.turns import SUFFIXES, find_turns, write_tiers, write_turns
+from speechdet.turns import find_turns, write_tiers, write_turns
 
 SCORES = Stream(np.array([[0.9], [0.8], [0.1], [0.7], [np.nan], [0.6]]), 1, Fraction(1, 2))
 
@@ -26,7 +27,7 @@ def test_written_turns_read_back_as_labels(tmp_path, suffix):
     assert seconds.values[:, 0].tolist() == [1, 1, 0, 1, 0, 1]
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES.values())
+@pytest.mark.parametrize("suffix", TURN_SUFFIXES.values())
 def test_each_persons_tier_reads_back_by_name(tmp_path, suffix):
     tiers = {"ann": np.array([[0.0, 2], [3, 4]]), "bob": np.array([[1.0, 3]])}
     write_tiers(path := tmp_path / f"talk{suffix}", tiers, (0, 4))
