@@ -62,10 +62,8 @@ class AcousticStatistics(AudioSource):
 def _block_terms(waveform: Waveform) -> Iterator[tuple[Layout, np.ndarray]]:
     level, speech = low_band_level(waveform), speech_frames(waveform)
 
-    def terms(numbered: tuple[int, Block]) -> tuple[Layout, np.ndarray]:
-        number, block = numbered
-        own_speech = speech[number * BLOCK_FRAMES - block.kept.start :][: block.frames]
-        groups = describe(block, level, own_speech)
+    def terms(block: Block) -> tuple[Layout, np.ndarray]:
+        groups = describe(block, level, speech[block.first :][: block.frames])
         return Layout.of(groups), frame_terms(groups)[block.kept]
 
-    return map_ahead(terms, enumerate(waveform.blocks()))
+    return map_ahead(terms, waveform.blocks())

@@ -38,11 +38,13 @@ class Block:
         samples: float32; frame ``i``'s window starts at ``PADDING + i * HOP``.
         frames: how many frames it spans, margins included.
         kept: the frames that are this block's own, without the margins.
+        first: the number of its first frame, in the margin, within the recording.
     """
 
     samples: np.ndarray
     frames: int
     kept: slice
+    first: int = 0
 
 
 def tiles(first: int, stop: int) -> Iterator[tuple[int, int]]:
@@ -104,7 +106,7 @@ class Waveform:
             first = max(own_first - margin_frames, 0)
             end = min(own_end + margin_frames, self.frames)
             samples = self._read(first * HOP - PADDING, (end - 1) * HOP + WINDOW + PADDING)
-            yield Block(samples, end - first, slice(own_first - first, own_end - first))
+            yield Block(samples, end - first, slice(own_first - first, own_end - first), first)
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         """Samples from ``start`` to ``stop``.

@@ -273,6 +273,7 @@ def test_an_overridden_forward_is_trained_and_scored_or_else_refused(bench, name
         def forward(self, *batch):
             return super().forward(*batch) * (1 + self.shift)
 
+    Shifted.__qualname__ += name  # an earlier case's class may not have been collected yet
     if name not in ("cnn", "sequence", "fisher", "mouth", "network", "pooled"):
         with pytest.raises(InputError, match="overrides `forward`"):
             bench.model(name, Shifted)
