@@ -5,11 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.linear_model import Ridge
 from support import SMALL_EXTRACTOR, feature_corpus, fit, lightning, write_config
 
 import emotion
 import framescore
 from emotion.pooled import predictor as module
+from emotion.pooled.statistics import COUNT, StatisticsReadout
 from framescore.errors import InputError
 from framescore.stream import Stream
 from framescore.training.experiment import as_arguments
@@ -100,3 +102,22 @@ def test_scores_do_not_depend_on_the_chunks(tuned, monkeypatch, frames):
 def test_bad_settings_are_explained(settings, message):
     with pytest.raises(InputError, match=message):
         emotion.PooledRegressor(**settings)
+
+
+def test_the_statistics_readout_is_a_ridge_regression_on_the_rated_rows():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(3, 2, (300, COUNT))
+    ratings = rows[:, :2] + rng.normal(size=(300, 2))
+    ratings[::3, 1] = np.nan
+    (readout := StatisticsReadout(2)).fit(torch.from_numpy(rows), torch.from_numpy(ratings))
+    standard, found = (rows - rows.mean(0)) / rows.std(0), readout(torch.from_numpy(rows))
+    for column, known in enumerate(np.isfinite(ratings).T):
+        ridge = Ridge(0.1 * known.sum()).fit(standard[known], ratings[known, column])
+        np.testing.assert_allclose(found[:, column], ridge.predict(standard), atol=1e-4)
+
+
+def test_the_shipped_models_statistics_do_not_depend_on_the_chunks(corpora, monkeypatch):
+    sound = corpora["emotion"].parent / "person01/audio.wav"
+    whole = framescore.score("voice-emotion", audio=sound)
+    monkeypatch.setattr(module, "_CHUNK_FRAMES", 150)
+    np.testing.assert_allclose(framescore.score("voice-emotion", audio=sound), whole, atol=1e-5)
