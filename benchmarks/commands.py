@@ -55,7 +55,7 @@ def _second_fit(config: str) -> dict[str, Row]:
 
 
 def _extract(kind: str, options: str = "") -> dict[str, Row]:
-    return {f"extract_{kind}": Row(f"extract {kind} {_ROWS} --out={kind} {options}")}
+    return {f"extract_{kind}": Row(f"extract {kind} {_ROWS} --out={kind}_features {options}")}
 
 
 _ACCEL = "--config=speechdet/accel --trainer.max_epochs=1"
